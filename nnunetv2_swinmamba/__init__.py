@@ -1,0 +1,36 @@
+"""SWinMamba for stock nnU-Net v2.
+
+A `.pth` file imports this module at every interpreter start, so it loads nothing but `os`.
+"""
+
+import os
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from nnunetv2_swinmamba.inference.segmenter import Segmenter
+    from nnunetv2_swinmamba.network.unet import SWinMambaUNet
+
+__all__ = ["SWinMambaUNet", "Segmenter"]
+
+
+def _register_trainers() -> None:
+    """Add our trainers to nnU-Net's search path: once, and after the user's own folders."""
+    lookup = __path__[0] + os.sep + "trainer_lookup"
+    folders = [folder for folder in os.environ.get("nnUNet_extTrainer", "").split(os.pathsep) if folder]  # noqa: SIM112
+    if lookup not in folders:
+        os.environ["nnUNet_extTrainer"] = os.pathsep.join([*folders, lookup])  # noqa: SIM112
+
+
+def __getattr__(name: str) -> object:
+    if name == "SWinMambaUNet":
+        from nnunetv2_swinmamba.network.unet import SWinMambaUNet
+
+        return SWinMambaUNet
+    if name == "Segmenter":
+        from nnunetv2_swinmamba.inference.segmenter import Segmenter
+
+        return Segmenter
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+_register_trainers()
