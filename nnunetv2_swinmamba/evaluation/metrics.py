@@ -1,0 +1,90 @@
+"""Overlap and topology of one vessel mask against its reference."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import ndimage
+from skimage.morphology import skeletonize
+
+from dataset_conversion.errors import InputError
+
+BETTI_TILE_SIZE = 64
+_EIGHT_NEIGHBOURS = np.ones((3, 3), bool)
+
+
+@dataclass(frozen=True)
+class Metric:
+    label: str
+    decimals: int
+    higher_is_better: bool
+
+    def format(self, value: float, *, signed: bool = False) -> str:
+        return f"{value:{'+' if signed else ''}.{self.decimals}f}"
+
+
+METRICS = {
+    "dice": Metric("Dice", 4, higher_is_better=True),
+    "cldice": Metric("clDice", 4, higher_is_better=True),
+    "betti0_error": Metric("Betti-0 error", 2, higher_is_better=False),
+    "betti1_error": Metric("Betti-1 error", 2, higher_is_better=False),
+    "tiled_betti0_error": Metric("Tiled Betti-0", 2, higher_is_better=False),
+    "tiled_betti1_error": Metric("Tiled Betti-1", 2, higher_is_better=False),
+}
+
+
+def score_masks(
+    prediction: np.ndarray, reference: np.ndarray, field_of_view: np.ndarray | None = None
+) -> dict[str, float]:
+    """Every score in METRICS. Non-zero is vessel; outside the field of view nothing is."""
+    inside = np.ones(reference.shape, bool) if field_of_view is None else field_of_view.astype(bool)
+    if reference.ndim != 2 or not prediction.shape == reference.shape == inside.shape:
+        shapes = [mask.shape for mask in (prediction, reference, field_of_view) if mask is not None]
+        raise InputError(f"Masks must be 2D and of one size, but have the shapes {shapes}.")
+    if not inside.any():
+        raise InputError("The field of view is empty.")
+    prediction, reference = np.logical_and(prediction, inside), np.logical_and(reference, inside)
+    whole = _betti_errors(prediction, reference)
+    tiled = np.mean([_betti_errors(prediction[tile], reference[tile]) for tile in _tiles(inside)], axis=0)
+    return {
+        "dice": _dice(prediction, reference),
+        "cldice": _centreline_dice(prediction, reference),
+        "betti0_error": float(whole[0]),
+        "betti1_error": float(whole[1]),
+        "tiled_betti0_error": float(tiled[0]),
+        "tiled_betti1_error": float(tiled[1]),
+    }
+
+
+def _dice(prediction: np.ndarray, reference: np.ndarray) -> float:
+    total = prediction.sum() + reference.sum()
+    return float(2 * (prediction & reference).sum() / total) if total else 1.0
+
+
+def _centreline_dice(prediction: np.ndarray, reference: np.ndarray) -> float:
+    if not (prediction & reference).any():
+        return _dice(prediction, reference)
+    precision = reference[skeletonize(prediction)].mean()
+    sensitivity = prediction[skeletonize(reference)].mean()
+    return float(2 * precision * sensitivity / (precision + sensitivity)) if precision + sensitivity else 0.0
+
+
+def _betti_errors(prediction: np.ndarray, reference: np.ndarray) -> np.ndarray:
+    return np.abs(np.subtract(_betti_numbers(prediction), _betti_numbers(reference)))
+
+
+def _betti_numbers(mask: np.ndarray) -> tuple[int, int]:
+    """Pieces and holes. Vessel is 8-connected, so background has to be 4-connected."""
+    _, pieces = ndimage.label(mask, _EIGHT_NEIGHBOURS)
+    _, backgrounds = ndimage.label(~np.pad(mask, 1))
+    return pieces, backgrounds - 1  # the padding joins all open background into one
+
+
+def _tiles(inside: np.ndarray) -> list[tuple[slice, slice]]:
+    """The tiles that reach into the field of view; the others would only dilute the mean."""
+    height, width = inside.shape
+    grid = (
+        np.s_[top : top + BETTI_TILE_SIZE, left : left + BETTI_TILE_SIZE]
+        for top in range(0, height, BETTI_TILE_SIZE)
+        for left in range(0, width, BETTI_TILE_SIZE)
+    )
+    return [tile for tile in grid if inside[tile].any()]
