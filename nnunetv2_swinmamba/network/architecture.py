@@ -1,0 +1,42 @@
+import math
+from dataclasses import dataclass
+from typing import Literal, get_args
+
+Variant = Literal["full", "baseline", "m1", "m2", "m3"]
+
+
+@dataclass(frozen=True)
+class Architecture:
+    """Everything that shapes the network, apart from its input and output channels."""
+
+    variant: Variant = "full"
+    widths: tuple[int, ...] = (16, 32, 64, 128, 256)  # stage i works at 1 / 2^i of the resolution
+    block_stages: tuple[int, ...] = (1, 2, 3)
+    string_length: int = 9  # L
+    window: int = 8  # s
+    string_stride: int = 2  # α
+    states: int = 8
+    expand: int = 1  # a Mamba's inner width over the stage's width
+
+    def __post_init__(self) -> None:
+        if self.variant not in get_args(Variant):
+            raise ValueError(f"variant must be one of {', '.join(get_args(Variant))}, not {self.variant!r}")
+        if len(self.widths) < 2 or min(self.widths) < 2:
+            raise ValueError(f"widths needs two or more stages of two or more channels, not {self.widths}")
+        if not self.block_stages or not set(self.block_stages) <= set(range(len(self.widths))):
+            raise ValueError(
+                f"block_stages must name stages from 0 to {len(self.widths) - 1}, not {self.block_stages}"
+            )
+        if self.string_length < 3 or self.string_length % 2 == 0:
+            raise ValueError(f"string_length must be odd and at least 3, not {self.string_length}")
+        for name in ("window", "string_stride", "states", "expand"):
+            if getattr(self, name) < 1:
+                raise ValueError(f"{name} must be at least 1, not {getattr(self, name)}")
+
+    @property
+    def size_multiple(self) -> int:
+        """Sides that are a multiple of this need no padding."""
+        pooling = 2 ** (len(self.widths) - 1)
+        if self.variant in ("baseline", "m1"):
+            return pooling
+        return math.lcm(pooling, self.window * 2 ** max(self.block_stages))

@@ -1,0 +1,99 @@
+"""The part that the fused back ends share: everything linear, moved out of the strings.
+
+Sampling, the Fourier transform and the input projection are linear, so the projection runs once per
+pixel instead of once per token. Only the centre window's outputs are kept, so the gate and the output
+projection need no sampling. What is left for a kernel is sampling, convolution, step size and scan.
+"""
+
+import math
+from collections.abc import Callable
+from typing import NamedTuple
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from nnunetv2_swinmamba.ops.interface import Backend, MambaWeights, Strings
+from nnunetv2_swinmamba.ops.patches import to_patches
+
+
+class ScanWeights(NamedTuple):
+    """The inner weights of both Mambas: shapes as in MambaWeights, behind an axis of two directions."""
+
+    conv_weight: Tensor
+    conv_bias: Tensor
+    x_proj: Tensor
+    dt_proj: Tensor
+    dt_bias: Tensor
+    A: Tensor
+    D: Tensor
+
+
+# A kernel takes the scanned branch x and returns y = scan(u) + D·u, where u = silu(conv(x)).
+# Direction 1 runs from the last token to the first; its outputs stay with their tokens.
+#
+# x (batch, T, direction, D) -> y of the same shape
+SequenceKernel = Callable[[Tensor, ScanWeights], Tensor]
+# x (batch, H, W, direction, part, D) -> y (batch, h, w, s², direction, D), summed over the two axes.
+# With one part, the sampled windows are the tokens. With two parts p and q, the tokens are
+# Re(FFT(p)) + Im(FFT(q)) of the sampled windows.
+StringKernel = Callable[[Tensor, Strings, ScanWeights], Tensor]
+
+
+def _scan_weights(forward: MambaWeights, backward: MambaWeights) -> ScanWeights:
+    pairs = zip(forward[1:-1], backward[1:-1], strict=True)
+    return ScanWeights(*(torch.stack(pair).float() for pair in pairs))
+
+
+def _input_projections(forward: MambaWeights, backward: MambaWeights) -> tuple[Tensor, ...]:
+    """The scanned branch's and the gate's weights, each (direction, D, C)."""
+    return torch.stack([forward.in_proj, backward.in_proj]).chunk(2, 1)
+
+
+def _gate_and_project(
+    y: Tensor, tokens: Tensor, gate_proj: Tensor, forward: MambaWeights, backward: MambaWeights
+) -> Tensor:
+    gated = y.flatten(-2) * F.silu(F.linear(tokens, gate_proj.flatten(0, 1)))
+    out_proj = torch.cat([forward.out_proj, backward.out_proj], 1)
+    return F.linear(gated.to(out_proj.dtype), out_proj)
+
+
+def fourier_matrix(window: int, device: torch.device) -> Tensor:
+    """The orthonormal 2D FFT as a real (2s², s²) matrix, whose rows are real and imaginary in turn.
+    Its transpose gives the real part of the inverse."""
+    index = torch.arange(window**2, device=device)
+    row, column = index // window, index % window
+    angle = (row[:, None] * row + column[:, None] * column) % window * (2 * math.pi / window)
+    return torch.stack([angle.cos(), -angle.sin()], 1).flatten(0, 1) / window
+
+
+def _transform(matrix: Tensor, patches: Tensor) -> Tensor:
+    # `matrix @ patches` would transpose and copy the patches to make one large product.
+    flat = patches.flatten(0, 2)
+    return torch.bmm(matrix.expand(len(flat), -1, -1), flat).unflatten(0, patches.shape[:3])
+
+
+def fused_backend(name: str, scan_sequences: SequenceKernel, scan_strings: StringKernel) -> Backend:
+    def bidirectional_mamba(tokens: Tensor, forward: MambaWeights, backward: MambaWeights) -> Tensor:
+        x_proj, gate_proj = _input_projections(forward, backward)
+        x = F.linear(tokens, x_proj.flatten(0, 1)).unflatten(-1, (2, -1))
+        y = scan_sequences(x, _scan_weights(forward, backward))
+        return _gate_and_project(y, tokens, gate_proj, forward, backward)
+
+    def aggregate_strings(
+        features: Tensor, strings: Strings, forward: MambaWeights, backward: MambaWeights, spectral: bool
+    ) -> Tensor:
+        parts = 2 if spectral else 1
+        x_proj, gate_proj = _input_projections(forward, backward)
+        x_proj = x_proj.unflatten(-1, (parts, -1)).transpose(1, 2)
+        x = F.linear(features, x_proj.flatten(0, 2)).unflatten(-1, (2, parts, -1))
+        y = scan_strings(x, strings, _scan_weights(forward, backward))
+        patches = to_patches(features, strings.window)
+        if not spectral:
+            return _gate_and_project(y, patches, gate_proj, forward, backward)
+        fourier = fourier_matrix(strings.window, features.device).to(features.dtype)
+        spectra = _transform(fourier, patches).unflatten(3, (-1, 2)).flatten(-2)
+        result = _gate_and_project(y, spectra, gate_proj, forward, backward)
+        return _transform(fourier.T, result.unflatten(-1, (2, -1)).flatten(3, 4))
+
+    return Backend(name, bidirectional_mamba, aggregate_strings)
