@@ -1,0 +1,40 @@
+"""DCA1: 134 X-ray coronary angiograms."""
+
+from pathlib import Path
+
+from dataset_conversion.published import opened_sources, pick_files
+from dataset_conversion.raw_dataset import Case, write_dataset
+
+_REFERENCE = "Cervantes-Sanchez et al., Appl. Sci. 9(24):5507, 2019, doi:10.3390/app9245507"
+_EXPECTATION = (
+    "DCA1 has 134 images, 1.pgm to 134.pgm, with labels like 1_gt.pgm. Get it from "
+    "http://personal.cimat.mx:8181/~ivan.cruz/DB_Angiograms.html"
+)
+
+# Images that show one vessel tree. DCA1 has no patient ids: these groups are model-labelled, from the
+# correlation of images and of labels, and there may be more.
+REPEATED_TREES = (
+    (2, 3, 130), (7, 98), (9, 13, 83, 111), (14, 82), (15, 16, 36), (17, 18), (20, 115), (22, 94),
+    (23, 72, 92, 102, 105, 116), (24, 120, 123, 126), (28, 101, 128), (29, 79), (31, 32, 33, 34),
+    (42, 96, 97), (43, 133), (44, 65), (52, 127), (54, 56), (63, 68), (74, 75), (76, 77), (88, 89, 113),
+    (106, 125), (112, 118), (129, 132),
+)  # fmt: skip
+
+
+def convert_dca1(source: Path, dataset_id: int, *, folds: int = 5, overwrite: bool = False) -> Path:
+    """Images of one vessel tree share a fold."""
+    first_of_tree = {number: tree[0] for tree in REPEATED_TREES for number in tree}
+    trees = {str(number): f"tree_{first_of_tree.get(number, number)}" for number in range(1, 135)}
+    with opened_sources([source], _EXPECTATION) as files:
+        wanted = [("images", files, list(trees)), ("labels", files, [f"{name}_gt" for name in trees])]
+        images, labels = pick_files(wanted, [source], _EXPECTATION)
+        cases = list(map(Case, trees, images, labels, trees.values()))
+        return write_dataset(
+            cases,
+            dataset_id,
+            "DCA1",
+            sources=[source],
+            folds=folds,
+            overwrite=overwrite,
+            reference=_REFERENCE,
+        )

@@ -1,0 +1,86 @@
+"""Preparing new pictures for nnUNetv2_predict."""
+
+import filecmp
+import json
+import tempfile
+from collections.abc import Sequence
+from contextlib import ExitStack
+from pathlib import Path
+
+from tqdm import tqdm
+
+from dataset_conversion.channel_files import CHANNEL_NAMES, write_channel_files
+from dataset_conversion.discovery import find_images, frame_name, output_names, unpacked
+from dataset_conversion.errors import InputError, raise_all
+from dataset_conversion.images import count_frames, read_frames
+from dataset_conversion.nnunet_folders import dataset_folders
+
+
+def convert_images(inputs: Sequence[Path], dataset_id: int, output: Path) -> list[str]:
+    """Write a case for each frame and return their names. Bad files are named after the rest are done."""
+    channels, ending = _input_format(dataset_id)
+    cases, problems = [], []
+    with ExitStack() as stack:
+        sources = [
+            stack.enter_context(unpacked(source)) if source.suffix.lower() == ".zip" else source
+            for source in inputs
+        ]
+        paths = find_images(sources, exclude=[output])
+        if any(path.parent.resolve() == output.resolve() for path in paths):
+            raise InputError(
+                f"{output} holds input images, which nnU-Net would take for cases. Choose another"
+            )
+        output.mkdir(parents=True, exist_ok=True)
+        names = output_names(paths)
+        for path in tqdm(paths, desc="Converting", unit="file", disable=None, leave=False):
+            try:
+                cases += _convert_file(path, names[path], channels, ending, output)
+            except InputError as error:
+                problems.append(str(error))
+        raise_all(f"Wrote {len(cases)} images to {output}, but not these:", problems)
+    return cases
+
+
+def _convert_file(path: Path, name: str, channels: int, ending: str, output: Path) -> list[str]:
+    count = count_frames(path)
+    cases = [frame_name(name, index, count) for index in range(count)]
+    with tempfile.TemporaryDirectory(dir=output, prefix=".converting-") as staging:
+        for case, frame in zip(cases, read_frames(path), strict=True):
+            write_channel_files(frame, channels, Path(staging), case, ending)
+        moves = {draft: output / draft.name for draft in sorted(Path(staging).iterdir())}
+        for draft, target in moves.items():
+            if target.exists() and not filecmp.cmp(draft, target, shallow=False):
+                raise InputError(
+                    f"{path}: {target} exists and is another picture. Choose another output folder"
+                )
+        for draft, target in moves.items():
+            draft.replace(target)
+    return cases
+
+
+def _input_format(dataset_id: int) -> tuple[int, str]:
+    """The channel count and file ending, from the data set or else from a model trained on it."""
+    places = {
+        "nnUNet_raw": "dataset.json",
+        "nnUNet_preprocessed": "dataset.json",
+        "nnUNet_results": "*/dataset.json",
+    }
+    files = [
+        file
+        for variable, pattern in places.items()
+        for folder in dataset_folders(variable, dataset_id)
+        for file in sorted(folder.glob(pattern))
+    ]
+    if not files:
+        raise InputError(f"found no data set or model with the id {dataset_id} in any of {', '.join(places)}")
+    try:
+        description = json.loads(files[0].read_bytes())
+        channels, ending = len(description["channel_names"]), description["file_ending"]
+    except (ValueError, KeyError, TypeError) as error:
+        raise InputError(f"{files[0]}: is not an nnU-Net data set description ({error!r})") from error
+    if channels not in CHANNEL_NAMES or ending not in (".png", ".tif"):
+        raise InputError(
+            f"{files[0]}: describes {channels} channels in {ending} files. "
+            "Pictures can be prepared for 1 or 3 channels in .png or .tif files"
+        )
+    return channels, ending

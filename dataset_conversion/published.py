@@ -1,0 +1,47 @@
+"""What the converters of published data sets share."""
+
+import filecmp
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+
+from dataset_conversion.discovery import folded, stem, unpacked, walk_files
+from dataset_conversion.errors import InputError
+
+
+@contextmanager
+def opened_sources(sources: Sequence[Path], expectation: str) -> Iterator[list[Path]]:
+    """Every file in these folders or zips, at any depth."""
+    with ExitStack() as stack:
+        try:
+            folders = [stack.enter_context(unpacked(source)) for source in sources]
+        except InputError as error:
+            raise InputError(f"{error}\n{expectation}") from error
+        yield [path for folder in folders for path in walk_files(folder)]
+
+
+def pick_files(
+    wanted: Sequence[tuple[str, Iterable[Path], Sequence[str]]], sources: Sequence[Path], expectation: str
+) -> list[list[Path]]:
+    """For each (kind of file, candidates, stems), the one candidate that has each stem."""
+    picked, missing, doubts = [], [], []
+    for kind, candidates, stems in wanted:
+        by_stem = defaultdict(list)
+        for path in candidates:
+            by_stem[folded(stem(path))].append(path)
+        matches = {name: by_stem[folded(name)] for name in stems}
+        absent = [name for name, paths in matches.items() if not paths]
+        if absent:
+            listed = f"all {len(stems)}" if len(absent) == len(stems) else ", ".join(absent)
+            missing.append(f"missing {kind}: {listed}")
+        doubts += [
+            f"different files have one name: {', '.join(map(str, paths))}"
+            for paths in matches.values()
+            if not all(filecmp.cmp(paths[0], copy, shallow=False) for copy in paths[1:])
+        ]
+        picked.append([paths[0] for paths in matches.values() if paths])
+    if missing or doubts:
+        heading = f"{', '.join(map(str, sources))}: is not the data set as published:"
+        raise InputError("\n  ".join([heading, *missing, *doubts]) + f"\n{expectation}")
+    return picked

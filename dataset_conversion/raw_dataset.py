@@ -1,0 +1,153 @@
+"""Writing an nnU-Net raw data set: whole, or not at all."""
+
+import json
+import logging
+import re
+import tempfile
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+from tqdm import tqdm
+
+from dataset_conversion.channel_files import CHANNEL_NAMES, write_channel_files
+from dataset_conversion.errors import InputError, raise_all
+from dataset_conversion.folds import grouped_folds
+from dataset_conversion.images import read_image
+from dataset_conversion.masks import read_mask
+from dataset_conversion.nnunet_folders import dataset_folders, nnunet_root
+
+logger = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Case:
+    name: str
+    image: Path
+    label: Path
+    group: str
+
+
+def write_dataset(
+    cases: Sequence[Case],
+    dataset_id: int,
+    name: str,
+    *,
+    sources: Sequence[Path],
+    folds: int,
+    overwrite: bool,
+    reference: str = "",
+    read_label: Callable[[Path], np.ndarray] = read_mask,
+) -> Path:
+    """Return the new folder in nnUNet_raw. `sources` are what the user named; they are never deleted."""
+    if not 1 <= dataset_id <= 999:
+        raise InputError(f"a data set's id is between 1 and 999, not {dataset_id}")
+    if not re.fullmatch(r"\w[\w-]*", name):
+        raise InputError(f"a data set's name consists of letters, digits, _ and -, unlike {name!r}")
+    target = nnunet_root("nnUNet_raw") / f"Dataset{dataset_id:03d}_{name}"
+    inputs = [*sources, *(path for case in cases for path in (case.image, case.label))]
+    outdated = _folders_to_replace(target, dataset_id, inputs, overwrite)
+
+    target.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=target.parent, prefix=".converting-") as staging:
+        draft = Path(staging) / target.name
+        channels = _write_cases(cases, draft, read_label)
+        groups = {case.name: case.group for case in cases}
+        description = {
+            "name": name,
+            "reference": reference,
+            "channel_names": dict(enumerate(CHANNEL_NAMES[channels])),
+            "labels": {"background": 0, "vessel": 1},
+            "numTraining": len(cases),
+            "file_ending": ".png",
+            "overwrite_image_reader_writer": "NaturalImage2DIO",
+        }
+        records = {"dataset": description, "groups": groups, "splits_final": grouped_folds(groups, folds)}
+        for record, content in records.items():
+            (draft / f"{record}.json").write_text(json.dumps(content, indent=2) + "\n")
+        _swap_in(draft, target, outdated)
+    if outdated:
+        for models in dataset_folders("nnUNet_results", dataset_id):
+            logger.warning("Kept the models in %s. They were trained on the earlier data and folds.", models)
+    return target
+
+
+def _folders_to_replace(target: Path, dataset_id: int, inputs: Sequence[Path], overwrite: bool) -> list[Path]:
+    models = dataset_folders("nnUNet_results", dataset_id)
+    for folder in models:
+        if folder.name != target.name:  # nnU-Net stops at two names for one id
+            raise InputError(f"the id {dataset_id} belongs to the trained models in {folder}. Choose another")
+    # Preprocessed data goes first, so that a kill never leaves it beside new raw data.
+    found = dataset_folders("nnUNet_preprocessed", dataset_id) + dataset_folders("nnUNet_raw", dataset_id)
+    outdated = list({folder.parent.resolve() / folder.name: folder for folder in found}.values())
+    if not outdated:
+        return []
+    if not overwrite:
+        raise InputError(f"{outdated[-1]} exists. Choose another id, or replace it with --overwrite")
+    nnunet_root("nnUNet_preprocessed")  # without it, old splits and fingerprints could not be removed
+    for folder in outdated:
+        for kept in (*inputs, *models):
+            if any(place.is_relative_to(folder.resolve()) for place in _places(kept)):
+                raise InputError(f"replacing {folder} would delete {kept}. Move that, or choose another id")
+    return outdated
+
+
+def _places(path: Path) -> tuple[Path, Path]:
+    """Where a link points, and where it lies."""
+    return path.resolve(), path.parent.resolve() / path.name
+
+
+def _write_cases(cases: Sequence[Case], folder: Path, read_label: Callable[[Path], np.ndarray]) -> int:
+    """Return the number of channels: three as soon as one picture is in colour."""
+    images, labels = folder / "imagesTr", folder / "labelsTr"
+    images.mkdir(parents=True)
+    labels.mkdir()
+    problems, grey, mostly_vessel = [], [], []
+    for case in tqdm(cases, desc="Converting", unit="image", disable=None, leave=False):
+        arrays = []
+        for read, path in ((read_image, case.image), (read_label, case.label)):
+            try:
+                arrays.append(read(path))
+            except InputError as error:
+                problems.append(str(error))
+        if len(arrays) < 2:
+            continue
+        image, mask = arrays
+        if image.shape[:2] != mask.shape:
+            problems.append(f"{case.image} is {_size(image)} pixels, but {case.label} is {_size(mask)}")
+            continue
+        write_channel_files(image, 1 if image.ndim == 2 else 3, images, case.name)
+        Image.fromarray(mask.astype(np.uint8)).save(labels / f"{case.name}.png")
+        if image.ndim == 2:
+            grey.append(case)
+        if mask.mean() > 0.5:
+            mostly_vessel.append(str(case.label))
+    raise_all("Nothing was converted, because of these files:", problems)
+    if mostly_vessel:
+        logger.warning(
+            "Bright means vessel, and these labels are mostly bright. Are they inverted, or masks of the "
+            "field of view? %s",
+            ", ".join(mostly_vessel),
+        )
+    if len(grey) == len(cases):
+        return 1
+    for case in grey:
+        write_channel_files(read_image(case.image), 3, images, case.name)
+    return 3
+
+
+def _size(array: np.ndarray) -> str:
+    return f"{array.shape[1]}×{array.shape[0]}"
+
+
+def _swap_in(draft: Path, target: Path, outdated: Sequence[Path]) -> None:
+    """Renames only, undone on failure; the old folders are deleted once the new one is in place."""
+    with ExitStack() as bins, ExitStack() as undo:
+        for folder in outdated:
+            bin_ = bins.enter_context(tempfile.TemporaryDirectory(dir=folder.parent, prefix=".replaced-"))
+            undo.callback(folder.rename(Path(bin_) / folder.name).rename, folder)
+        draft.rename(target)
+        undo.pop_all()
