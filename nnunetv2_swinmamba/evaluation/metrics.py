@@ -27,8 +27,8 @@ METRICS = {
     "cldice": Metric("clDice", 4, higher_is_better=True),
     "betti0_error": Metric("Betti-0 error", 2, higher_is_better=False),
     "betti1_error": Metric("Betti-1 error", 2, higher_is_better=False),
-    "tiled_betti0_error": Metric("Tiled Betti-0", 2, higher_is_better=False),
-    "tiled_betti1_error": Metric("Tiled Betti-1", 2, higher_is_better=False),
+    "tiled_betti0_error": Metric("Tiled Betti-0", 3, higher_is_better=False),
+    "tiled_betti1_error": Metric("Tiled Betti-1", 3, higher_is_better=False),
 }
 
 

@@ -1,0 +1,84 @@
+from contextlib import ExitStack
+from pathlib import Path
+
+import click
+
+_SOURCE = click.Path(exists=True, path_type=Path)
+
+
+@click.command()
+@click.argument("predictions", type=_SOURCE)
+@click.argument("references", type=_SOURCE)
+@click.option("--json", "json_file", type=click.Path(dir_okay=False, path_type=Path), help="Save the scores.")
+@click.option(
+    "--report",
+    type=click.Path(file_okay=False, path_type=Path),
+    help="Write report.html with a picture of each case, and the scores as CSV and JSON.",
+)
+@click.option("--images", type=_SOURCE, help="The images, to show under the report's pictures.")
+@click.option(
+    "--field-of-view", type=_SOURCE, help="Score only inside this mask: one file, or one for each case."
+)
+@click.option("--compare", type=_SOURCE, help="Other predictions of the same cases, for a paired difference.")
+@click.option(
+    "--groups",
+    metavar="REGEX|FILE.json",
+    help="Each case's patient, for --compare: the part of its name that matches, or a file of {case: group}.",
+)
+def evaluate(
+    predictions: Path,
+    references: Path,
+    json_file: Path | None,
+    report: Path | None,
+    images: Path | None,
+    field_of_view: Path | None,
+    compare: Path | None,
+    groups: str | None,
+) -> None:
+    """Score vessel masks by Dice, clDice and Betti errors.
+
+    PREDICTIONS and REFERENCES are folders, zips or single files, paired by name. If REFERENCES is a
+    converted data set's labelsTr, its images and groups are used without being named.
+
+    \b
+    Examples:
+      swinmamba evaluate predicted labels --json scores.json
+      swinmamba evaluate predicted labels --images photos --report report
+      swinmamba evaluate new labels --compare old --groups 'Image_(\\d+)'
+    """
+    from dataset_conversion.discovery import unpacked
+    from nnunetv2_swinmamba.evaluation.report import (
+        REPORT_FILES,
+        refuse_to_overwrite,
+        write_json,
+        write_report,
+    )
+    from nnunetv2_swinmamba.evaluation.scoring import evaluate_folders
+
+    outputs = ([json_file] if json_file else []) + [report / name for name in REPORT_FILES if report]
+    refuse_to_overwrite(outputs, filter(None, (predictions, references, images, field_of_view, compare)))
+    with ExitStack() as stack:
+
+        def opened(source: Path) -> Path:
+            return stack.enter_context(unpacked(source)) if source.suffix.lower() == ".zip" else source
+
+        evaluation = evaluate_folders(
+            opened(predictions),
+            opened(references),
+            compare=compare and opened(compare),
+            field_of_view=field_of_view and opened(field_of_view),
+            images=images and opened(images),
+            groups=Path(groups) if groups and groups.lower().endswith(".json") else groups,
+        )
+        click.echo(click.format_filename(evaluation.table()))
+        if json_file:
+            write_json(evaluation, json_file)
+        if report:
+            title = f"{_short(predictions)} against {_short(references)}"
+            title += f", compared with {_short(compare)}" if compare else ""
+            click.echo(f"Report: {write_report(evaluation, report, title)}")
+
+
+def _short(path: Path) -> str:
+    """Enough to tell fold_0/validation from fold_1/validation."""
+    return "/".join(path.parts[-2:]) or path.absolute().name

@@ -1,0 +1,167 @@
+"""Which files belong together in one scored case."""
+
+import json
+import re
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from dataset_conversion.discovery import find_images, output_names, stem
+from dataset_conversion.errors import InputError
+from dataset_conversion.images import read_image
+from dataset_conversion.pairing import pair_files
+
+SEVERAL_CLASSES_ADVICE = "For several classes, use nnU-Net's own nnUNetv2_evaluate_folder."
+_CHANNEL_FILE = re.compile(r"(?P<case>.+)_\d{4}")
+
+
+@dataclass(frozen=True)
+class Case:
+    name: str
+    prediction: Path
+    reference: Path
+    other_prediction: Path | None = None
+    field_of_view: Path | None = None
+    image_files: tuple[Path, ...] = ()
+    group: str | None = None
+    fold: int | None = None
+
+    def read_image(self) -> np.ndarray:
+        """Three channel files are red, green and blue. Of any other number, the first is shown."""
+        if len(self.image_files) == 3:
+            channels = [read_image(path) for path in self.image_files]
+            if channels[0].ndim == 2 and len({(each.shape, each.dtype) for each in channels}) == 1:
+                return np.dstack(channels)
+        return read_image(self.image_files[0])
+
+
+class CaseFinder:
+    """Collects `problems` instead of raising them, so that they are named together with unreadable files."""
+
+    def __init__(self, references: Path) -> None:
+        self.problems: list[str] = []
+        self.input_files: set[Path] = set()
+        self.reference_files: list[Path] = []
+        self._references = references
+        self._sources: list[Path] = []
+
+    def find(
+        self, predictions: Path, other: Path | None, field_of_view: Path | None, images: Path | None
+    ) -> list[Case]:
+        given = (predictions, self._references, other, field_of_view, images)
+        self._sources = [source for source in given if source is not None]
+        if dataset := raw_dataset_of(self._references):
+            self._refuse_several_classes(dataset)
+        self.reference_files = self._files(self._references)
+        reference_of = self._predictions(predictions)
+        references = list(reference_of.values())
+        other_of = {} if other is None else self._same_cases(other, reference_of)
+        view_of = {} if field_of_view is None else self._fields_of_view(field_of_view, references)
+        images_of = self._raw_images(references) if images is None else self._images(images, reference_of)
+        names = output_names(list(reference_of))
+        return [
+            Case(
+                names[prediction],
+                prediction,
+                ref,
+                other_of.get(ref),
+                view_of.get(ref),
+                images_of.get(ref, ()),
+            )
+            for prediction, ref in reference_of.items()
+        ]
+
+    def _files(self, source: Path) -> list[Path]:
+        files = find_images([source], exclude=self._sources)
+        self.input_files.update(files)
+        return files
+
+    def _predictions(self, source: Path) -> dict[Path, Path]:
+        self._refuse_several_classes(source)
+        masks = source / "masks"  # as `swinmamba predict` writes them, beside its overlays
+        if masks.is_dir() and masks.resolve() not in map(Path.resolve, self._sources):
+            source = masks
+        if source.is_file() and self._references.is_file():
+            return {self._files(source)[0]: self._references}
+        return self._pair(self._files(source), self.reference_files, "reference")
+
+    def _same_cases(self, other: Path, reference_of: dict[Path, Path]) -> dict[Path, Path]:
+        ours = {reference: prediction for prediction, reference in reference_of.items()}
+        theirs = {reference: prediction for prediction, reference in self._predictions(other).items()}
+        self.problems += [
+            f"{(ours | theirs)[reference]}: the other set has no prediction of this case to compare with"
+            for reference in sorted(ours.keys() ^ theirs.keys())
+        ]
+        return theirs
+
+    def _fields_of_view(self, source: Path, references: list[Path]) -> dict[Path, Path]:
+        files = self._files(source)
+        if source.is_file():
+            return dict.fromkeys(references, source)
+        return self._pair(references, files, "field-of-view mask")
+
+    def _images(self, source: Path, reference_of: dict[Path, Path]) -> dict[Path, tuple[Path, ...]]:
+        files = self._files(source)
+        if source.is_file() and len(reference_of) == 1:
+            return dict.fromkeys(reference_of.values(), (source,))
+        images_of = _channel_files(files, list(reference_of.values()))
+        rest = [prediction for prediction, reference in reference_of.items() if reference not in images_of]
+        masks = {*reference_of, *self.reference_files}
+        paired = self._pair(rest, [path for path in files if path not in masks], "image")
+        return images_of | {reference_of[prediction]: (image,) for prediction, image in paired.items()}
+
+    def _raw_images(self, references: list[Path]) -> dict[Path, tuple[Path, ...]]:
+        if not (dataset := raw_dataset_of(self._references)):
+            return {}
+        folder = dataset / "imagesTr"
+        return _channel_files(self._files(folder), references) if any(folder.glob("*_0000.*")) else {}
+
+    def _pair(self, files: list[Path], partners: list[Path], role: str) -> dict[Path, Path]:
+        try:
+            return dict(pair_files(files, partners, allow_unused_labels=True))
+        except InputError as error:
+            _heading, *doubts = str(error).replace(": no label has", f": no {role} has").splitlines()
+            self.problems += map(str.strip, doubts)
+            # The files that no doubt names can still be checked in this run.
+            rest = [path for path in files if str(path) not in str(error)]
+            return self._pair(rest, partners, role) if len(rest) < len(files) else {}
+
+    def _refuse_several_classes(self, folder: Path) -> None:
+        """One mask may hold a single class of several, so ask nnU-Net's description where there is one."""
+        description = folder / "dataset.json"
+        if description.is_file():
+            self.input_files.add(description)
+            labels = read_json_object(description).get("labels", ())
+            if len(labels) > 2:
+                raise InputError(
+                    f"{description} has the labels {', '.join(map(str, labels))}, but these scores are for "
+                    f"vessel against background. {SEVERAL_CLASSES_ADVICE}"
+                )
+
+
+def raw_dataset_of(references: Path) -> Path | None:
+    """The nnU-Net raw data set whose training labels these are, if any."""
+    return references.absolute().parent if references.absolute().name == "labelsTr" else None
+
+
+def read_json_object(path: Path) -> dict[str, Any]:
+    try:
+        content = json.loads(path.read_bytes())
+    except ValueError as error:
+        raise InputError(f"{path}: is not valid JSON ({error})") from error
+    if not isinstance(content, dict):
+        raise InputError(f"{path}: holds no JSON object")
+    return content
+
+
+def _channel_files(files: Sequence[Path], references: Sequence[Path]) -> dict[Path, tuple[Path, ...]]:
+    """For each reference `case` that has them, nnU-Net's `case_0000`, `case_0001` and so on."""
+    by_case = defaultdict(list)
+    for path in files:
+        if match := _CHANNEL_FILE.fullmatch(stem(path)):
+            by_case[match["case"]].append(path)
+    return {path: tuple(by_case[stem(path)]) for path in references if stem(path) in by_case}
