@@ -4,6 +4,7 @@ A frame is (H, W) or (H, W, C), where C counts grey or red, green and blue, and 
 Content decides the format, not the extension. Sizes are checked from the header, before decoding.
 """
 
+import mmap
 import re
 import warnings
 from collections.abc import Iterator
@@ -19,11 +20,13 @@ from PIL import ExifTags, Image, ImageFile, UnidentifiedImageError
 from dataset_conversion.errors import InputError
 
 MAX_PIXELS = 100_000_000
-MAX_CINE_BYTES = 1_000_000_000  # SimpleITK decodes a DICOM run whole
+MAX_CINE_BYTES = 500_000_000  # SimpleITK decodes a DICOM run whole, and briefly holds up to six copies
 
 _PILLOW_FORMATS = ("JPEG", "PNG", "BMP", "GIF", "PPM", "WEBP")
 _TIFF_SIGNATURES = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 _HEADER_BYTES = 132
+_DICOM_COMPRESSED_PIXELS = b"\xe0\x7f\x10\0OB\0\0\xff\xff\xff\xff"
+_DICOM_SEQUENCE_END = b"\xfe\xff\xdd\xe0\0\0\0\0"
 
 
 class Frames(NamedTuple):
@@ -51,7 +54,7 @@ def open_frames(path: Path) -> Iterator[Frames]:
         raise
     except Exception as error:  # decoders raise nearly any type on broken bytes
         cause = str(error).strip().rpartition("\n")[2]
-        raise InputError(f"{path}: is truncated or damaged ({cause})") from error
+        raise InputError(f"{path}: is truncated, damaged or of an unsupported kind ({cause})") from error
 
 
 def only_frame(frames: Frames) -> np.ndarray:
@@ -144,13 +147,20 @@ def _open_tiff(path: Path) -> Iterator[Frames]:
     with tifffile.TiffFile(path) as tiff:
         pages = [page.aspage() for page in tiff.pages]
         pages = [page for page in pages if not (page.is_reduced or page.is_mask)]
-        if not pages:
-            raise InputError("is truncated or damaged (it holds no picture)")
+        if not pages or _promises_more_pages(tiff):
+            raise InputError("is truncated or damaged (pages are missing)")
         for page in pages:
             check_size(page.imagelength, page.imagewidth)
             if page.imagedepth > 1 or page.samplesperpixel > 5:
                 raise InputError(f"holds an array of shape {page.shape}, not a grey or colour picture")
         yield Frames(len(pages), map(_tiff_frame, pages))
+
+
+def _promises_more_pages(tiff: tifffile.TiffFile) -> bool:
+    """tifffile only logs a broken chain of pages. A whole one ends in a zero offset."""
+    tiff.filehandle.seek(tiff.pages.next_page_offset or 0)
+    last_offset = tiff.filehandle.read(tiff.tiff.offsetsize)
+    return last_offset != bytes(tiff.tiff.offsetsize) or tiff.series[0].is_truncated
 
 
 def _tiff_frame(page: tifffile.TiffPage) -> np.ndarray:
@@ -173,10 +183,18 @@ def _tiff_frame(page: tifffile.TiffPage) -> np.ndarray:
     return _upright(pixels, page.tags.valueof("Orientation", 1))
 
 
+def _compressed_pixels_break_off(path: Path) -> bool:
+    """On such a file, SimpleITK allocates gigabytes and may make up the missing frames."""
+    with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
+        return data.rfind(_DICOM_COMPRESSED_PIXELS) > data.rfind(_DICOM_SEQUENCE_END)
+
+
 @contextmanager
 def _open_dicom(path: Path) -> Iterator[Frames]:
     import SimpleITK as sitk  # slow to load, and most runs meet no DICOM
 
+    if _compressed_pixels_break_off(path):
+        raise InputError("is truncated or damaged (its compressed frames break off)")
     reader = sitk.ImageFileReader()
     reader.SetImageIO("GDCMImageIO")
     reader.SetFileName(str(path))
@@ -187,7 +205,7 @@ def _open_dicom(path: Path) -> Iterator[Frames]:
     if width * height * length * reader.GetNumberOfComponents() * sample_bytes > MAX_CINE_BYTES:
         raise InputError(
             f"{length} frames of {width}×{height} pixels are over the limit of "
-            f"{MAX_CINE_BYTES // 10**9} GB for one DICOM run; export it in parts"
+            f"{MAX_CINE_BYTES // 10**6} MB for one DICOM run; export it in parts"
         )
 
     def arrays() -> Iterator[np.ndarray]:

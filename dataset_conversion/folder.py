@@ -8,7 +8,7 @@ from pathlib import Path
 from dataset_conversion.discovery import find_images, folded, output_names, stem, unpacked
 from dataset_conversion.errors import InputError, raise_all
 from dataset_conversion.nnunet_folders import dataset_folders
-from dataset_conversion.pairing import is_named_as_label, pair_files
+from dataset_conversion.pairing import is_named_as_label, match_files
 from dataset_conversion.raw_dataset import Case, write_dataset
 
 
@@ -32,12 +32,18 @@ def convert_folder(
             label_folder = stack.enter_context(unpacked(labels))
             image_files = find_images([image_folder], exclude=[label_folder, *converted])
             label_files = find_images([label_folder], exclude=[image_folder, *converted])
-        pairs = pair_files(image_files, label_files)
+        pairs, doubts = match_files(image_files, label_files)
         names = _case_names(image_files)
         group_of = names if groups is None else _match_groups(groups, image_files, image_folder)
         cases = [Case(names[image], image, label, group_of[image]) for image, label in pairs]
         return write_dataset(
-            cases, dataset_id, name, sources=[images, labels], folds=folds, overwrite=overwrite
+            cases,
+            dataset_id,
+            name,
+            sources=[images, labels],
+            folds=folds,
+            overwrite=overwrite,
+            known_problems=doubts,
         )
 
 

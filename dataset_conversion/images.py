@@ -83,7 +83,7 @@ def _eight_bit_codes(levels: np.ndarray) -> np.ndarray | None:
     """The 8-bit values that these sorted levels were made from, or None if they hold more than that."""
     for step in _EIGHT_BIT_STEPS:
         rounding = 1 if step > 1 else step / 100
-        codes = np.rint((levels - levels[0]) / step) + (levels[0] + rounding) // step
+        codes = np.rint((levels - levels[0]) / step) + (levels[0] + 0.99 * rounding) // step
         fits = codes[0] >= 0 and codes[-1] <= 255 and np.all(np.diff(codes) > 0)
         if fits and np.ptp(levels - codes * step) < rounding:
             return codes.astype(np.uint8)

@@ -65,7 +65,10 @@ def _has_further_class(values: np.ndarray, levels: np.ndarray) -> bool:
     if len(levels) <= _FEW_LEVELS:
         # A soft edge lies between darker and brighter pixels. A class, however thin, mostly does not.
         on_slope = (ndimage.minimum_filter(scaled, 3) < scaled) & (scaled < ndimage.maximum_filter(scaled, 3))
-        slopes = (on_slope[values == level] for level in levels[1:-1])
+        between = levels[1:-1]
+        if between[-1] > low + 0.9 * span:  # faint JPEG noise lies at both ends; the 1 of 0, 1, 255 does not
+            between = between[np.abs((between - low) / span - 0.5) < 0.4]
+        slopes = (on_slope[values == level] for level in between)
         return any(slope.size > _STRAY_PIXELS and slope.mean() < 0.25 for slope in slopes)
     # Among many levels, a class shows as a plateau, and a photograph as grey nearly everywhere.
     grey = (scaled > 0.2) & (scaled < 0.8)
@@ -74,7 +77,10 @@ def _has_further_class(values: np.ndarray, levels: np.ndarray) -> bool:
 
 
 def _commonest(samples: np.ndarray) -> np.ndarray:
-    distinct, counts = np.unique(samples, axis=0 if samples.ndim > 1 else None, return_counts=True)
+    if samples.ndim > 1:  # sorting rows is slow
+        distinct, counts = np.unique(samples[:: 1 + len(samples) // 200_000], axis=0, return_counts=True)
+    else:
+        distinct, counts = np.unique(samples, return_counts=True)
     return distinct[np.argsort(-counts, kind="stable")[:_FEW_LEVELS]]
 
 

@@ -43,6 +43,15 @@ def pair_files(
     images: Sequence[Path], labels: Sequence[Path], *, allow_unused_labels: bool = False
 ) -> list[tuple[Path, Path]]:
     """Return (image, label) in the order of `images`, or raise an InputError that names every doubt."""
+    pairs, doubts = match_files(images, labels, allow_unused_labels=allow_unused_labels)
+    raise_all("Some files do not pair by name. Rename or move them:", doubts)
+    return pairs
+
+
+def match_files(
+    images: Sequence[Path], labels: Sequence[Path], *, allow_unused_labels: bool = False
+) -> tuple[list[tuple[Path, Path]], list[str]]:
+    """The certain pairs, and a line for each doubt."""
     pairs: dict[Path, Path] = {}
     rivals: dict[Path, tuple[list[Path], list[Path]]] = {}
     unused = dict.fromkeys(labels)
@@ -77,8 +86,7 @@ def pair_files(
             problems.append(f"{image}: no label has a matching name")
     if not allow_unused_labels:
         problems += [f"{label}: no image has a matching name" for label in unused]
-    raise_all("Some files do not pair by name. Rename or move them:", problems)
-    return [(image, pairs[image]) for image in images]
+    return [(image, pairs[image]) for image in images if image in pairs], problems
 
 
 def _listed(paths: Sequence[Path]) -> str:
@@ -91,18 +99,20 @@ def _rounds(images: Sequence[Path], labels: Sequence[Path]) -> Iterator[tuple[Ke
         ({path: folded(stem(path)) for path in images}, {path: folded(stem(path)) for path in labels}),
     ]
     yield from spellings
+    roles = [_LABEL_WORDS, _IMAGE_WORDS]
     for image_drops, label_drops in [
         ([_LABEL_WORDS], [_LABEL_WORDS]),
-        ([_LABEL_WORDS, _IMAGE_WORDS], [_LABEL_WORDS, _IMAGE_WORDS]),
-        ([_CHANNEL_SUFFIX, _LABEL_WORDS, _IMAGE_WORDS], [_CHANNEL_SUFFIX, _LABEL_WORDS, _IMAGE_WORDS]),
-        # From one side only: test_1 is not train_1_mask.
-        ([_LABEL_WORDS, _IMAGE_WORDS, _SPLIT_WORDS], [_LABEL_WORDS, _IMAGE_WORDS]),
-        ([_LABEL_WORDS, _IMAGE_WORDS], [_LABEL_WORDS, _IMAGE_WORDS, _SPLIT_WORDS]),
+        (roles, roles),
+        # These go from one side at a time: test_1 is not train_1_mask, and c_0000_0000 is c_0000's image.
+        ([_CHANNEL_SUFFIX, *roles], roles),
+        (roles, [_CHANNEL_SUFFIX, *roles]),
+        ([_SPLIT_WORDS, *roles], roles),
+        (roles, [_SPLIT_WORDS, *roles]),
     ]:
         for image_names, label_names in spellings:
             yield _tokens(image_names, image_drops), _tokens(label_names, label_drops)
     # Last, a word of the user's own that one side adds to every name.
-    image_tokens, label_tokens = (_tokens(names, [_LABEL_WORDS, _IMAGE_WORDS]) for names in spellings[1])
+    image_tokens, label_tokens = (_tokens(names, roles) for names in spellings[1])
     yield image_tokens, _without_own_words(label_tokens, image_tokens)
     yield _without_own_words(image_tokens, label_tokens), label_tokens
 

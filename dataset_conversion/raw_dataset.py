@@ -41,8 +41,13 @@ def write_dataset(
     overwrite: bool,
     reference: str = "",
     read_label: Callable[[Path], np.ndarray] = read_mask,
+    known_problems: Sequence[str] = (),
 ) -> Path:
-    """Return the new folder in nnUNet_raw. `sources` are what the user named; they are never deleted."""
+    """Return the new folder in nnUNet_raw.
+
+    `sources` are what the user named; they are never deleted. `known_problems` fail the conversion, but
+    only after the cases were read, so that one message names every fault.
+    """
     if not 1 <= dataset_id <= 999:
         raise InputError(f"a data set's id is between 1 and 999, not {dataset_id}")
     if not re.fullmatch(r"\w[\w-]*", name):
@@ -54,7 +59,7 @@ def write_dataset(
     target.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=target.parent, prefix=".converting-") as staging:
         draft = Path(staging) / target.name
-        channels = _write_cases(cases, draft, read_label)
+        channels = _write_cases(cases, draft, read_label, list(known_problems))
         groups = {case.name: case.group for case in cases}
         description = {
             "name": name,
@@ -100,12 +105,14 @@ def _places(path: Path) -> tuple[Path, Path]:
     return path.resolve(), path.parent.resolve() / path.name
 
 
-def _write_cases(cases: Sequence[Case], folder: Path, read_label: Callable[[Path], np.ndarray]) -> int:
+def _write_cases(
+    cases: Sequence[Case], folder: Path, read_label: Callable[[Path], np.ndarray], problems: list[str]
+) -> int:
     """Return the number of channels: three as soon as one picture is in colour."""
     images, labels = folder / "imagesTr", folder / "labelsTr"
     images.mkdir(parents=True)
     labels.mkdir()
-    problems, grey, mostly_vessel = [], [], []
+    grey, mostly_vessel = [], []
     for case in tqdm(cases, desc="Converting", unit="image", disable=None, leave=False):
         arrays = []
         for read, path in ((read_image, case.image), (read_label, case.label)):
