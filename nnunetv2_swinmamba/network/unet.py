@@ -1,6 +1,7 @@
 """Fig. 2: the U-Net, with SWinMamba blocks in its encoder."""
 
 import math
+from collections import OrderedDict
 from itertools import pairwise
 from typing import Any
 
@@ -13,7 +14,7 @@ from nnunetv2_swinmamba.network.block import RasterBlock, SWinMambaBlock
 
 
 def _convolutions(input_channels: int, channels: int, stride: int = 1) -> nn.Sequential:
-    groups = math.gcd(channels // 2, 8) if channels % 2 == 0 else 1  # two channels or more in each
+    groups = math.gcd(channels // 8, 8) if channels % 8 == 0 else 1  # under 8 channels each is slow on a CPU
     return nn.Sequential(
         nn.Conv2d(input_channels, channels, 3, stride, padding=1, bias=False),
         nn.GroupNorm(groups, channels),
@@ -45,7 +46,8 @@ class SWinMambaUNet(nn.Module):
             nn.ConvTranspose2d(coarse, fine, 2, stride=2) for coarse, fine in pairwise(widths[::-1])
         )
         self.decoder = nn.ModuleList(_convolutions(2 * width, width) for width in widths[-2::-1])
-        self.head = nn.Conv2d(widths[0], num_classes, 1)
+        # nnU-Net's -pretrained_weights skips layers of this name, so the classes may change.
+        self.head = nn.Sequential(OrderedDict(seg_layers=nn.Conv2d(widths[0], num_classes, 1)))
 
     def forward(self, images: Tensor) -> Tensor:
         height, width = images.shape[-2:]

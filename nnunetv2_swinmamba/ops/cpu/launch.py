@@ -172,7 +172,8 @@ def scan_strings_backward(
             d_band = zeros(len(d_band), d_band.shape[1] + LANES)[:, :-LANES]  # strided too: one compilation
         d_totals = np.zeros(d_weights.table.shape)
         kernels.scan_strings_backward(
-            *job.sampling_arguments(share), zeros(*job.token_shape), _in_scan_order(d_outputs, share.direction),
+            *job.sampling_arguments(share), zeros(*job.token_shape),
+            _in_scan_order(d_outputs, share.direction),
             d_band, band.start, d_drift[share.direction], states[share.direction], job.blocks, mamba,
             d_weights, d_totals, new_workspace(mamba),
         )  # fmt: skip

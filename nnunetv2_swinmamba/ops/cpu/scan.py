@@ -132,18 +132,23 @@ def _scan_dropped_backward(
             d_steps += d_exponent * rate
             add_to(d_weights.A, n, d, d_exponent * steps)
         store(work.d_earlier_steps, 0, d, d_steps)
+    d_inputs = work.decay_history
     for t in range(tokens):
+        # A loop of their own, since with the sums below the exponentials would not fit in registers.
+        for d in range(0, inner, LANES):
+            later = load(work.later_steps, t, d)
+            for n in range(states):
+                store(d_inputs, n, d, load(d_leaving, n, d) * exp2(later * load(mamba.decay_rate, n, d)))
         for d in range(0, inner, LANES):
             step, u, later = load(work.step, t, d), load(work.u, t, d), load(work.later_steps, t, d)
             drive, d_drive, d_later = step * u, splat(0.0), splat(0.0)
             drive_later = drive * later
             for n in range(states):
-                rate = load(mamba.decay_rate, n, d)
-                d_input = load(d_leaving, n, d) * exp2(later * rate)
+                d_input = load(d_inputs, n, d)
                 add_to(work.lane_sums, n, 0, d_input * drive)
                 term = d_input * load_splat(work.projected, t, B + n)
                 d_drive += term
-                d_later += term * rate
+                d_later += term * load(mamba.decay_rate, n, d)
                 add_to(d_weights.A, n, d, term * drive_later)
             d_earlier = load(work.d_earlier_steps, 0, d)
             store(work.d_step, t, d, d_earlier * LN_2 + d_drive * u)

@@ -1,0 +1,32 @@
+"""The `swinmamba` command. Subcommands import what is heavy only when they run, so help is instant."""
+
+from typing import Any
+
+import click
+
+from dataset_conversion.errors import InputError
+from nnunetv2_swinmamba.cli.convert import convert
+from nnunetv2_swinmamba.cli.evaluate import evaluate
+from nnunetv2_swinmamba.cli.plan import plan
+from nnunetv2_swinmamba.cli.predict import export, predict
+from nnunetv2_swinmamba.cli.workflows import crossval, demo
+
+
+class _Commands(click.Group):
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except BrokenPipeError:
+            raise  # click ends quietly on this one
+        except (InputError, OSError) as error:
+            raise click.ClickException(str(error)) from error
+
+
+@click.group(
+    cls=_Commands,
+    commands=[convert, plan, crossval, predict, evaluate, export, demo],
+    context_settings={"help_option_names": ["-h", "--help"], "show_default": True},
+)
+@click.version_option(package_name="nnunetv2-swinmamba")
+def main() -> None:
+    """Segment blood vessels with SWinMamba and nnU-Net. To see it work: swinmamba demo OUT"""

@@ -1,0 +1,59 @@
+from collections.abc import Callable
+from typing import Any
+
+import click
+
+dataset_option = click.option(
+    "-d", "--dataset", "dataset_id", type=click.IntRange(0), required=True, help="Data set id."
+)
+_SETTING_OPTIONS = (
+    click.option("--epochs", type=int),
+    click.option("--iterations", type=int, help="Steps in an epoch."),
+    click.option("--patch-size", type=int, help="Side of a training crop, in pixels."),
+    click.option("--batch-size", type=int),
+    click.option("--learning-rate", type=float),
+    click.option(
+        "--set",
+        "assignments",
+        multiple=True,
+        metavar="FIELD=VALUE",
+        help="Any other setting, such as widths=8,16,32,64.",
+    ),
+)
+
+
+def setting_options(command: Callable[..., None]) -> Callable[..., None]:
+    for option in reversed(_SETTING_OPTIONS):
+        command = option(command)
+    return command
+
+
+def overrides_from(assignments: tuple[str, ...], **options: Any) -> dict[str, Any]:
+    overrides: dict[str, Any] = {}
+    for assignment in assignments:
+        field, equals, value = assignment.partition("=")
+        if not equals:
+            raise click.BadParameter(f"{assignment!r} is not FIELD=VALUE", param_hint="--set")
+        field = field.strip().replace("-", "_")
+        overrides[field] = value.strip("[]()").split(",") if field in ("widths", "block_stages") else value
+    return overrides | {field: value for field, value in options.items() if value is not None}
+
+
+@click.command()
+@dataset_option
+@click.option("--name", required=True, help="Name of the new plans, for -p.")
+@setting_options
+@click.option("--overwrite", is_flag=True, help="Replace plans of that name. Trained models are not touched.")
+def plan(dataset_id: int, name: str, overwrite: bool, **settings: Any) -> None:
+    """Write plans that override training settings.
+
+    Run it after nnUNetv2_plan_and_preprocess. About half an hour on a CPU:
+
+    \b
+      swinmamba plan -d 1 --name cpu --epochs 12 --batch-size 1
+      nnUNetv2_train 1 2d 0 -tr nnUNetTrainerSWinMamba -p cpu -device cpu
+    """
+    from nnunetv2_swinmamba.training.plans import write_plans
+
+    click.echo(f"Wrote {write_plans(dataset_id, name, overrides_from(**settings), overwrite)}")
+    click.echo(f"Next: nnUNetv2_train {dataset_id} 2d 0 -tr nnUNetTrainerSWinMamba -p {name}")

@@ -1,0 +1,80 @@
+import sys
+from pathlib import Path
+from typing import Any
+
+import click
+
+from nnunetv2_swinmamba.inference.options import Options
+
+device_option = click.option("--device", help="cpu, cuda, cuda:1 or mps.  [default: cuda if there is one]")
+_fold_option = click.option(
+    "-f", "--fold", "folds", multiple=True, help="A fold to use; repeatable.  [default: all that finished]"
+)
+
+
+@click.command()
+@click.argument(
+    "inputs", nargs=-1, required=True, type=click.Path(exists=True, readable=False, path_type=Path)
+)
+@click.option(
+    "-m", "--model", required=True, help="An nnU-Net results folder, an exported folder or a shipped model."
+)
+@click.option("-o", "--output", required=True, type=click.Path(file_okay=False, path_type=Path))
+@_fold_option
+@device_option
+@click.option("--probabilities", is_flag=True, help="Also write vessel probabilities, as 16-bit PNG.")
+@click.option("--windows", is_flag=True, help="Also draw the learned serpentine windows over each image.")
+@click.option("--tile-step", default=Options.tile_step, help="Step between tiles, as a share of their side.")
+@click.option("--mirror/--no-mirror", default=Options.mirror, help="Average over four mirror images.")
+@click.option(
+    "--connect/--no-connect", default=Options.connect, help="Join fragments and drop stray islands."
+)
+@click.option("--overwrite", is_flag=True, help="Replace earlier results of the same names.")
+def predict(
+    inputs: tuple[Path, ...],
+    model: str,
+    output: Path,
+    probabilities: bool,
+    windows: bool,
+    overwrite: bool,
+    **options: Any,
+) -> None:
+    """Segment the vessels in images, folders or zips.
+
+    Writes OUT/masks, OUT/overlays and a record of the run.
+
+    \b
+      swinmamba predict photos/ -m my-model -o out
+    """
+    from nnunetv2_swinmamba.inference.files import predict_files
+    from nnunetv2_swinmamba.inference.segmenter import Segmenter
+    from nnunetv2_swinmamba.ops.backends import BackendError
+
+    extras = [kind for kind, wanted in (("probabilities", probabilities), ("windows", windows)) if wanted]
+    segmenter = Segmenter.load(model, progress=sys.stderr.isatty(), **options)
+    click.echo(
+        f"Using fold {', '.join(segmenter.model.networks)} of {segmenter.model.source} on {segmenter.device}."
+    )
+    try:
+        count = predict_files(segmenter, inputs, output, extras, overwrite)
+    except BackendError as error:
+        raise click.ClickException(str(error)) from error
+    click.echo(f"Masks in {output / 'masks'}: {count}")
+
+
+@click.command()
+@click.argument("model")
+@click.option("-o", "--output", required=True, type=click.Path(path_type=Path), help="A new folder.")
+@_fold_option
+@click.option("--float16", is_flag=True, help="Half the size, with weights rounded.")
+def export(model: str, output: Path, folds: tuple[str, ...], float16: bool) -> None:
+    """Save a model as a small folder that is safe to share.
+
+    \b
+      swinmamba export $nnUNet_results/Dataset001_DCA1/nnUNetTrainerSWinMamba__cpu__2d -o my-model
+    """
+    from nnunetv2_swinmamba.inference.model import export_model, load_model
+
+    loaded = load_model(model, folds)
+    export_model(loaded, output, float16)
+    click.echo(f"Exported fold {', '.join(loaded.networks)} to {output}")

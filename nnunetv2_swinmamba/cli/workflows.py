@@ -1,0 +1,54 @@
+from pathlib import Path
+from typing import Any
+
+import click
+
+from nnunetv2_swinmamba.cli.plan import dataset_option, overrides_from, setting_options
+from nnunetv2_swinmamba.cli.predict import device_option
+
+
+@click.command()
+@dataset_option
+@click.option("--trainer", default="nnUNetTrainerSWinMamba")
+@click.option("--plans", default="nnUNetPlans", help="Existing plans, or a name for the settings given here.")
+@setting_options
+@device_option
+@click.option(
+    "--report", type=click.Path(file_okay=False, path_type=Path), help="[default: in the results folder]"
+)
+def crossval(
+    dataset_id: int, trainer: str, plans: str, device: str | None, report: Path | None, **settings: Any
+) -> None:
+    """Plan, train every fold and report the held-out scores.
+
+    Run it again to go on where it stopped.
+
+    \b
+      swinmamba crossval -d 1 --plans cpu --epochs 12 --batch-size 1
+    """
+    from nnunetv2_swinmamba.inference.devices import choose_device
+    from nnunetv2_swinmamba.workflows.crossval import cross_validate
+
+    overrides = overrides_from(**settings)
+    evaluation, page = cross_validate(dataset_id, trainer, plans, overrides, choose_device(device), report)
+    click.echo(evaluation.table(each_case=False))
+    click.echo(f"Report: {page}")
+
+
+@click.command()
+@click.argument("output", metavar="OUT", type=click.Path(file_okay=False, path_type=Path))
+@device_option
+def demo(output: Path, device: str | None) -> None:
+    """Convert, plan, train and predict on generated images.
+
+    It takes a few minutes, downloads nothing, and keeps its data and results in OUT.
+
+    \b
+      swinmamba demo demo-output
+    """
+    from nnunetv2_swinmamba.inference.devices import choose_device
+    from nnunetv2_swinmamba.workflows.demo import PICTURE, run_demo
+
+    click.echo(run_demo(output, choose_device(device), click.echo).table())
+    click.echo(f"Picture: {output / PICTURE} (blue: found, red: missed, yellow: false)")
+    click.echo(f"Report: {output / 'report' / 'report.html'}")

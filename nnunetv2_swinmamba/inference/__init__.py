@@ -1,0 +1,1 @@
+"""Loading and exporting models, and segmenting pictures with them."""

@@ -1,0 +1,65 @@
+"""What a plans file says about a model and its training."""
+
+import dataclasses
+import json
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal
+
+from pydantic import ConfigDict, Field, NonNegativeInt, PositiveInt, ValidationError
+from pydantic.dataclasses import dataclass
+
+from dataset_conversion.errors import InputError
+from nnunetv2_swinmamba.network.architecture import Architecture
+
+# Keys of a configuration in a plans file. Users write the first; a trainer adds the second.
+OVERRIDES_KEY, RECORD_KEY = "swinmamba_overrides", "swinmamba"
+FORMAT_VERSION = 1
+NETWORK_CLASS = "nnunetv2_swinmamba.SWinMambaUNet"
+
+
+@dataclass(frozen=True, config=ConfigDict(extra="forbid", allow_inf_nan=False))
+class Settings(Architecture):
+    """A field added later needs a default that gives the old behaviour: stored records lack it."""
+
+    epochs: PositiveInt = 300
+    iterations: PositiveInt | Literal["pass"] = 250  # per epoch; "pass" is one crop per training case
+    validation_iterations: PositiveInt = 10
+    patch_size: Annotated[int, Field(ge=32)] = 256
+    batch_size: PositiveInt = 4
+    learning_rate: Annotated[float, Field(gt=0)] = 2e-3
+    warmup: Annotated[float, Field(ge=0, lt=1)] = 0.03  # share of all steps
+    weight_decay: Annotated[float, Field(ge=0)] = 0.01
+    augmentation: Literal["nnunet", "geometric"] = "nnunet"
+    skeleton_recall: Annotated[float, Field(ge=0)] = 0.0  # weight in the loss
+    seed: Annotated[NonNegativeInt, Field(lt=2**31)] = 0
+
+    def as_json(self) -> dict[str, Any]:
+        return json.loads(json.dumps(dataclasses.asdict(self)))
+
+    def network_arguments(self) -> dict[str, Any]:
+        values = self.as_json()
+        return {field.name: values[field.name] for field in dataclasses.fields(Architecture)}
+
+
+def parse_settings(values: Mapping[str, Any]) -> Settings:
+    names = [field.name for field in dataclasses.fields(Settings)]
+    if unknown := sorted(set(values) - set(names)):
+        raise InputError(f"Unknown setting {', '.join(unknown)}. The settings are {', '.join(names)}.")
+    try:
+        return Settings(**values)
+    except ValidationError as error:
+        faults = [
+            f"{fault['loc'][0]}={fault['input']!r}: {fault['msg']}"
+            if fault["loc"]
+            else str(fault["ctx"]["error"])
+            for fault in error.errors()
+        ]
+        raise InputError("Invalid settings: " + "; ".join(faults)) from None
+
+
+def recorded_settings(configuration: Mapping[str, Any]) -> Settings:
+    """The settings that a trainer wrote into this configuration."""
+    record = configuration[RECORD_KEY]
+    if record["format_version"] > FORMAT_VERSION:
+        raise InputError("This model was trained by a newer nnunetv2-swinmamba. Upgrade the package.")
+    return parse_settings(record["settings"])

@@ -1,0 +1,1 @@
+"""The demo and cross-validation, which drive nnU-Net's own steps."""

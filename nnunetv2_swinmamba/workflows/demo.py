@@ -1,0 +1,103 @@
+"""The whole pipeline on generated images, inside one folder."""
+
+import io
+import os
+import shutil
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, redirect_stdout
+from pathlib import Path
+from typing import TextIO
+
+import numpy as np
+import torch
+from PIL import Image
+from tqdm import tqdm
+
+from dataset_conversion.errors import InputError
+from dataset_conversion.folder import convert_folder
+from dataset_conversion.images import read_image, to_display
+from dataset_conversion.masks import read_mask
+from nnunetv2_swinmamba.evaluation.pictures import error_picture
+from nnunetv2_swinmamba.evaluation.report import write_report
+from nnunetv2_swinmamba.evaluation.results import Evaluation
+from nnunetv2_swinmamba.evaluation.scoring import evaluate_folders
+from nnunetv2_swinmamba.inference.files import predict_files
+from nnunetv2_swinmamba.inference.segmenter import Segmenter
+from nnunetv2_swinmamba.training.plans import write_plans
+from nnunetv2_swinmamba.workflows.nnunet_steps import plan_and_preprocess, train_fold
+from nnunetv2_swinmamba.workflows.synthetic import write_angiograms
+
+PICTURE = "demo.png"
+_DATASET_ID, _SIDE, _LOG = 1, 128, "swinmamba-demo.log"
+_VARIABLES = ("nnUNet_raw", "nnUNet_preprocessed", "nnUNet_results")
+_SCHEDULE = {"epochs": 6, "iterations": 50, "batch_size": 1, "validation_iterations": 2}
+
+
+class _EpochCounter(io.TextIOBase):
+    """Passes nnU-Net's output on to a log, and its epochs to a progress bar."""
+
+    def __init__(self, log: TextIO, bar: tqdm) -> None:
+        self.log, self.bar = log, bar
+
+    def write(self, text: str) -> int:
+        self.bar.update(text.startswith("Epoch time"))
+        return self.log.write(text)
+
+
+@contextmanager
+def _nnunet_inside(folder: Path) -> Iterator[None]:
+    before = dict(os.environ)
+    os.environ.update({variable: str(folder / variable) for variable in _VARIABLES})
+    os.environ["nnUNet_compile"] = "false"  # noqa: SIM112 - compiling would take longer than training
+    try:
+        yield
+    finally:
+        os.environ.clear()
+        os.environ.update(before)
+
+
+def _clear_earlier_demo(folder: Path) -> None:
+    if folder.exists() and any(folder.iterdir()) and not (folder / _LOG).exists():
+        raise InputError(f"{folder} is not empty. Give the demo a folder of its own.")
+    own = [
+        *(folder.glob("nnUNet_*/Dataset001_Demo")),
+        *(folder / name for name in ("training", "unseen", "predictions")),
+    ]
+    for path in filter(Path.exists, own):
+        shutil.rmtree(path)
+    for variable in _VARIABLES:
+        (folder / variable).mkdir(parents=True, exist_ok=True)
+
+
+def run_demo(folder: Path, device: torch.device, announce: Callable[[str], None]) -> Evaluation:
+    folder = folder.resolve()
+    _clear_earlier_demo(folder)
+    with _nnunet_inside(folder), (folder / _LOG).open("w", encoding="utf-8") as log:
+        announce("1/4 Generating and converting vessel images")
+        convert_folder(*write_angiograms(folder / "training", 30, _SIDE, seed=0), _DATASET_ID, "Demo")
+        images, labels = write_angiograms(folder / "unseen", 6, _SIDE, seed=1)
+        announce("2/4 Planning and preprocessing with nnU-Net")
+        with redirect_stdout(log):
+            plan_and_preprocess(_DATASET_ID)
+        write_plans(_DATASET_ID, "demo", _SCHEDULE)
+        announce(f"3/4 Training on {device} (the first run also compiles the kernels)")
+        with tqdm(total=_SCHEDULE["epochs"], unit="epoch") as bar, redirect_stdout(_EpochCounter(log, bar)):
+            model = train_fold(_DATASET_ID, 0, "nnUNetTrainerSWinMamba", "demo", device)
+        announce("4/4 Segmenting unseen images")
+        predict_files(Segmenter.load(model, device=device), [images], folder / "predictions")
+    masks = folder / "predictions" / "masks"
+    evaluation = evaluate_folders(masks, labels, images=images)
+    write_report(evaluation, folder / "report", "SWinMamba demo")
+    _save_picture(images, labels, masks, folder / PICTURE)
+    return evaluation
+
+
+def _save_picture(images: Path, labels: Path, masks: Path, path: Path) -> None:
+    columns = []
+    for file in sorted(images.iterdir()):
+        image = read_image(file)
+        errors = error_picture(read_mask(masks / file.name), read_mask(labels / file.name), image)
+        columns.append(
+            np.vstack([np.pad(part, ((2, 2), (2, 2), (0, 0))) for part in (to_display(image), errors)])
+        )
+    Image.fromarray(np.hstack(columns).repeat(2, 0).repeat(2, 1)).save(path)
