@@ -19,7 +19,8 @@ logger = logging.getLogger(__name__)
 
 _IMAGE_SUFFIX = re.compile(r"\.(jpe?g|jfif|png|tiff?|bmp|gif|p[bgpn]m|webp|dcm|dicom|ima)$", re.IGNORECASE)
 _SYSTEM_LITTER = {"__macosx", "thumbs.db", "desktop.ini", "dicomdir"}
-_NNUNET_RECORDS = {"dataset.json", "plans.json", "predict_from_raw_data_args.json", "summary.json"}
+# What nnU-Net and `swinmamba predict` write beside their masks.
+_RECORDS = re.compile(r"(dataset|plans|predict_from_raw_data_args|summary|prediction)\.json|.*\.(npz|pkl)")
 
 
 def find_images(inputs: Sequence[Path], exclude: Sequence[Path] = ()) -> list[Path]:
@@ -33,7 +34,7 @@ def find_images(inputs: Sequence[Path], exclude: Sequence[Path] = ()) -> list[Pa
         for path in walk_files(source, excluded) if source.is_dir() else [source]:
             if path == source or _IMAGE_SUFFIX.search(path.name) or _starts_as_image(path):
                 images.setdefault(path.parent.resolve() / path.name, path)
-            elif not path.name.startswith(".") and path.name not in _NNUNET_RECORDS:
+            elif not path.name.startswith(".") and not _RECORDS.fullmatch(path.name):
                 others.append(str(path))
     if others:
         logger.warning("Left out, being in no image format that can be read: %s", ", ".join(others))

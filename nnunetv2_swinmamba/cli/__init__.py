@@ -6,6 +6,7 @@ import click
 
 from dataset_conversion.errors import InputError
 from nnunetv2_swinmamba.cli.convert import convert
+from nnunetv2_swinmamba.cli.doctor import doctor
 from nnunetv2_swinmamba.cli.evaluate import evaluate
 from nnunetv2_swinmamba.cli.plan import plan
 from nnunetv2_swinmamba.cli.predict import export, predict
@@ -24,7 +25,7 @@ class _Commands(click.Group):
 
 @click.group(
     cls=_Commands,
-    commands=[convert, plan, crossval, predict, evaluate, export, demo],
+    commands=[convert, plan, crossval, predict, evaluate, export, demo, doctor],
     context_settings={"help_option_names": ["-h", "--help"], "show_default": True},
 )
 @click.version_option(package_name="nnunetv2-swinmamba")

@@ -90,7 +90,8 @@ class Description:
             )
         else:
             network = get_network_from_plans(
-                architecture["network_class_name"], architecture["arch_kwargs"], architecture["_kw_requires_import"],
+                architecture["network_class_name"], architecture["arch_kwargs"],
+                architecture["_kw_requires_import"],
                 self.channels, outputs, allow_init=False, deep_supervision=False,
             )  # fmt: skip
         return refuse_non_finite_predictions(network).eval()

@@ -23,8 +23,8 @@ class SWToken(nn.Module):
         # Adam moves each of the thousands of weights by the learning rate; unscaled, a few steps would
         # saturate the tanh for good.
         patches = to_patches(features, self.window).flatten(-2) * self.offsets.in_features**-0.5
-        offsets = self.offsets(patches)
-        steps = self.stride * offsets.to(torch.promote_types(offsets.dtype, torch.float32)).tanh()
+        with torch.autocast(features.device.type, enabled=False):  # these gradients underflow float16
+            steps = self.stride * self.offsets(patches.to(self.offsets.weight.dtype)).tanh()
         before, after = steps.unflatten(-1, (2, -1)).chunk(2, -1)
         centre = torch.zeros_like(before[..., :1])
         drift = torch.cat([before.flip(-1).cumsum(-1).flip(-1), centre, after.cumsum(-1)], -1)

@@ -14,6 +14,7 @@ def build_optimizer(network: nn.Module, settings: Settings, device: torch.device
         [{"params": decayed, "completed_steps": 0}, {"params": free, "weight_decay": 0.0}],
         lr=settings.learning_rate,
         weight_decay=settings.weight_decay,
+        eps=1e-14,  # the offsets' first gradients are far below the default, which would hold them still
         fused=device.type in ("cpu", "cuda"),
     )
 

@@ -30,7 +30,7 @@ from nnunetv2_swinmamba.workflows.synthetic import write_angiograms
 PICTURE = "demo.png"
 _DATASET_ID, _SIDE, _LOG = 1, 128, "swinmamba-demo.log"
 _VARIABLES = ("nnUNet_raw", "nnUNet_preprocessed", "nnUNet_results")
-_SCHEDULE = {"epochs": 6, "iterations": 50, "batch_size": 1, "validation_iterations": 2}
+_SCHEDULE = {"epochs": 5, "iterations": 50, "batch_size": 1, "validation_iterations": 2}
 
 
 class _EpochCounter(io.TextIOBase):
@@ -40,7 +40,8 @@ class _EpochCounter(io.TextIOBase):
         self.log, self.bar = log, bar
 
     def write(self, text: str) -> int:
-        self.bar.update(text.startswith("Epoch time"))
+        if text.startswith("Epoch time"):
+            self.bar.update()
         return self.log.write(text)
 
 

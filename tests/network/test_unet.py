@@ -1,0 +1,66 @@
+from typing import get_args
+
+import pytest
+import torch
+
+from nnunetv2_swinmamba import SWinMambaUNet
+from nnunetv2_swinmamba.network.architecture import Variant
+from nnunetv2_swinmamba.network.swtoken import SWToken
+
+
+def seeded_step(variant="full", size=(37, 70), **options):
+    torch.manual_seed(0)
+    network = SWinMambaUNet(3, 4, variant, **options)
+    logits = network(torch.randn(2, 3, *size))
+    logits.square().mean().backward()
+    return network, logits
+
+
+def test_the_default_has_the_papers_size():
+    assert sum(p.numel() for p in SWinMambaUNet(1, 2).parameters()) == pytest.approx(2.78e6, rel=0.1)
+
+
+@pytest.mark.parametrize("variant", get_args(Variant))
+@pytest.mark.parametrize("size", [(1, 1), (37, 70)])
+def test_any_size_gives_logits_and_every_parameter_a_gradient(variant, size):
+    network, logits = seeded_step(variant, size)
+    assert logits.shape == (2, 4, *size)
+    assert [
+        name for name, p in network.named_parameters() if not (p.grad.isfinite().all() and p.grad.any())
+    ] == []
+
+
+def test_strings_start_straight_and_every_offset_learns():
+    network, _ = seeded_step(size=(128, 128))  # large enough for end windows to lie on every map
+    tokenizers = [module for module in network.modules() if isinstance(module, SWToken)]
+    assert len(tokenizers) == 3
+    assert not tokenizers[0](torch.randn(1, 8, 8, 32)).drift.any()
+    for tokenizer in tokenizers:
+        assert tokenizer.offsets.bias.grad.count_nonzero() == 2 * 8
+
+
+def test_a_seeded_step_repeats_exactly():
+    (first, _), (second, _) = seeded_step(), seeded_step()
+    assert all(
+        torch.equal(a.grad, b.grad) for a, b in zip(first.parameters(), second.parameters(), strict=True)
+    )
+
+
+@pytest.mark.parametrize("variant", ["full", "m1"])
+def test_the_whole_network_agrees_with_the_reference(variant, monkeypatch):
+    options = {"size": (16, 32), "widths": (6, 10), "block_stages": (1,)}
+    compiled, compiled_logits = seeded_step(variant, **options)
+    monkeypatch.setenv("SWINMAMBA_BACKEND", "reference")
+    plain, plain_logits = seeded_step(variant, **options)
+    torch.testing.assert_close(compiled_logits, plain_logits)
+    for a, b in zip(compiled.parameters(), plain.parameters(), strict=True):
+        assert (a.grad - b.grad).abs().max() <= 1e-4 * b.grad.abs().max()
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{"variant": "m4"}, {"string_length": 8}, {"block_stages": (5,)}, {"window": 0}, {"widths": (8,)}],
+)
+def test_impossible_architectures_are_refused_by_name(options):
+    with pytest.raises(ValueError, match=next(iter(options))):
+        SWinMambaUNet(1, 2, **options)

@@ -1,0 +1,68 @@
+import os
+import shlex
+import subprocess
+import sys
+import zipfile
+from pathlib import Path
+
+import click
+import pytest
+
+from nnunetv2_swinmamba.cli import main
+
+ROOT = Path(__file__).parents[1]
+
+
+def python(*arguments, **variables):
+    environment = {key: value for key, value in os.environ.items() if key != "nnUNet_extTrainer"} | variables
+    result = subprocess.run(
+        [sys.executable, *map(str, arguments)], env=environment, capture_output=True, text=True
+    )
+    assert (result.returncode, result.stderr) == (0, "")
+    return result.stdout.strip()
+
+
+def test_the_wheel_registers_the_trainers_once_and_after_the_users(tmp_path):
+    subprocess.run(
+        [sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", tmp_path], cwd=ROOT, check=True
+    )
+    site = tmp_path / "site"
+    zipfile.ZipFile(next(tmp_path.glob("*.whl"))).extractall(site)
+    start = f"import os, site; site.addsitedir({str(site)!r}); print(os.environ.get('nnUNet_extTrainer'))"
+    lookup = site / "nnunetv2_swinmamba" / "trainer_lookup"
+    both = f"mine{os.pathsep}{lookup}"
+    for before in ("mine", both):
+        assert python("-I", "-S", "-c", start, nnUNet_extTrainer=before) == both
+    assert (lookup / "swinmamba_trainers.py").exists()
+    (site / "nnunetv2_swinmamba").rename(site / "moved")
+    assert python("-I", "-S", "-c", start) == "None"
+
+
+def test_help_imports_nothing_heavy():
+    script = (
+        "import sys, nnunetv2_swinmamba.cli; print({'numpy', 'torch', 'PIL', 'pydantic'} & set(sys.modules))"
+    )
+    assert python("-c", script) == "set()"
+
+
+def test_evaluation_and_conversion_need_no_torch():
+    modules = (
+        "nnunetv2_swinmamba.evaluation.report, nnunetv2_swinmamba.evaluation.folds, dataset_conversion.folder"
+    )
+    assert python("-c", f"import sys, {modules}; print('torch' in sys.modules)") == "False"
+
+
+def documented_commands():
+    for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]:
+        for block in page.read_text(encoding="utf-8").replace("\\\n", " ").split("```")[1::2]:
+            yield from (
+                line for line in block.splitlines() if line.startswith("swinmamba ") and "[" not in line
+            )
+
+
+@pytest.mark.parametrize("line", list(documented_commands()))
+def test_documented_commands_exist(line):
+    command, words = main, shlex.split(line, comments=True)[1:]
+    while isinstance(command, click.Group):
+        command = command.commands[words.pop(0)]
+    command.make_parser(click.Context(command)).parse_args(words)  # raises on an unknown option
