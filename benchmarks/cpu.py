@@ -181,9 +181,8 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=15)
     parser.add_argument("--quick", action="store_true", help="only SWinMamba against the stock network")
     arguments = parser.parse_args()
-    print(
-        f"torch {torch.__version__}, {torch.get_num_threads()} threads, {torch.backends.cpu.get_cpu_capability()}"
-    )
+    vectors = torch.backends.cpu.get_cpu_capability()
+    print(f"torch {torch.__version__}, {torch.get_num_threads()} threads, {vectors}")
     compare_networks([STOCK, DEFAULT] if arguments.quick else list(NETWORKS), arguments.rounds)
     if not arguments.quick:
         compare_sizes()

@@ -7,7 +7,8 @@ from nnunetv2_swinmamba.settings import Settings
 
 
 def build_optimizer(network: nn.Module, settings: Settings, device: torch.device) -> torch.optim.AdamW:
-    decayed, free = [], []
+    decayed: list[nn.Parameter] = []
+    free: list[nn.Parameter] = []
     for name, parameter in network.named_parameters():
         (decayed if parameter.ndim > 1 and not name.endswith("A_log") else free).append(parameter)
     return torch.optim.AdamW(

@@ -25,11 +25,10 @@ _IS_X86 = platform.machine().lower() in ("x86_64", "amd64")
 _FLUSH_TO_ZERO_AND_DENORMALS_ARE_ZERO = 0x8040
 
 # Kernels allocate nothing, so reference counting (_nrt) would only slow their array slices down.
-_OPTIONS = {"nogil": True, "error_model": "numpy", "_nrt": False}
-routine: Callable[[Any], Any] = njit(no_cpython_wrapper=True, no_cfunc_wrapper=True, **_OPTIONS)
-inlined: Callable[[Any], Any] = njit(
-    no_cpython_wrapper=True, no_cfunc_wrapper=True, forceinline=True, **_OPTIONS
-)
+_OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "_nrt": False}
+_INTERNAL: dict[str, Any] = _OPTIONS | {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+routine: Callable[[Any], Any] = njit(**_INTERNAL)
+inlined: Callable[[Any], Any] = njit(forceinline=True, **_INTERNAL)
 
 
 def kernel(function: Callable[..., None]) -> Any:
