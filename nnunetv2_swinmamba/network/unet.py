@@ -1,6 +1,5 @@
 """Fig. 2: the U-Net, with SWinMamba blocks in its encoder."""
 
-import math
 from collections import OrderedDict
 from itertools import pairwise
 from typing import Any
@@ -11,16 +10,16 @@ from torch import Tensor, nn
 
 from nnunetv2_swinmamba.network.architecture import Architecture, Variant
 from nnunetv2_swinmamba.network.block import RasterBlock, SWinMambaBlock
+from nnunetv2_swinmamba.network.norm import InstanceNorm
 
 
 def _convolutions(input_channels: int, channels: int, stride: int = 1) -> nn.Sequential:
-    groups = math.gcd(channels // 8, 8) if channels % 8 == 0 else 1  # under 8 channels each is slow on a CPU
     return nn.Sequential(
         nn.Conv2d(input_channels, channels, 3, stride, padding=1, bias=False),
-        nn.GroupNorm(groups, channels),
+        InstanceNorm(channels),
         nn.LeakyReLU(inplace=True),
         nn.Conv2d(channels, channels, 3, padding=1, bias=False),
-        nn.GroupNorm(groups, channels),
+        InstanceNorm(channels),
         nn.LeakyReLU(inplace=True),
     )
 
@@ -52,7 +51,9 @@ class SWinMambaUNet(nn.Module):
     def forward(self, images: Tensor) -> Tensor:
         height, width = images.shape[-2:]
         multiple = self.architecture.size_multiple
-        padded = F.pad(images, (0, -width % multiple, 0, -height % multiple))
+        least_width = 2 ** len(self.encoder)  # the last stage needs two pixels to normalise
+        right = -width % multiple if width >= least_width else least_width - width + -least_width % multiple
+        padded = F.pad(images, (0, right, 0, -height % multiple))
         # Channels last is what the blocks need, and the faster layout for convolutions.
         features = padded.clone(memory_format=torch.channels_last)
         skips = []

@@ -122,6 +122,15 @@ class nnUNetTrainerSWinMamba(GuardedTrainer):
             self.num_iterations_per_epoch = self.settings.iterations
         torch.manual_seed(self.settings.seed)
         super().initialize()
+        self._start_from_background()
+
+    @torch.no_grad()
+    def _start_from_background(self) -> None:
+        """Vessels are about one pixel in twenty, which Adam would take hundreds of steps to learn."""
+        bias = next(value for name, value in self.network.named_parameters() if "seg_layers.bias" in name)
+        bias.fill_(-3)
+        if not self.label_manager.has_regions:
+            bias[0] = 0
 
     def _do_i_compile(self) -> bool:
         # Tracing the reference would unroll its loop over the tokens.

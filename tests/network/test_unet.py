@@ -1,3 +1,4 @@
+from itertools import product
 from typing import get_args
 
 import pytest
@@ -5,6 +6,7 @@ import torch
 
 from nnunetv2_swinmamba import SWinMambaUNet
 from nnunetv2_swinmamba.network.architecture import Variant
+from nnunetv2_swinmamba.network.norm import InstanceNorm, instance_norm
 from nnunetv2_swinmamba.network.swtoken import SWToken
 
 
@@ -37,6 +39,37 @@ def test_strings_start_straight_and_every_offset_learns():
     assert not tokenizers[0](torch.randn(1, 8, 8, 32)).drift.any()
     for tokenizer in tokenizers:
         assert tokenizer.offsets.bias.grad.count_nonzero() == 2 * 8
+
+
+LAYOUTS = {
+    "channels first": torch.Tensor.contiguous,
+    "channels last": lambda x: x.clone(memory_format=torch.channels_last),
+    "a view of channels last": lambda x: x.clone(memory_format=torch.channels_last).view(x.shape),
+}
+
+
+@pytest.mark.parametrize("batch", [1, 3])
+@pytest.mark.parametrize(("layout", "gradient_layout"), list(product(LAYOUTS, LAYOUTS)))
+def test_instance_norm_is_right_in_every_layout(batch, layout, gradient_layout):
+    torch.manual_seed(0)
+    norm = InstanceNorm(5).double()
+    for parameter in norm.parameters():
+        torch.nn.init.normal_(parameter)
+    x, cotangent = (LAYOUTS[name](torch.randn(batch, 5, 6, 7).double()) for name in (layout, gradient_layout))
+    inputs = x.requires_grad_(), norm.weight, norm.bias
+    fast, plain = ((y, *torch.autograd.grad(y, inputs, cotangent)) for y in (norm(x), instance_norm(*inputs)))
+    torch.testing.assert_close(fast, plain)
+    torch.testing.assert_close(
+        plain[0], torch.nn.functional.instance_norm(x, weight=norm.weight, bias=norm.bias)
+    )
+
+
+def test_the_networks_gradients_match_finite_differences(monkeypatch):
+    monkeypatch.setenv("SWINMAMBA_BACKEND", "reference")
+    torch.manual_seed(0)
+    network = SWinMambaUNet(2, 2, widths=(3, 4), block_stages=(0, 1), window=2).double()
+    images = torch.randn(1, 2, 8, 12, dtype=torch.float64, requires_grad=True)
+    assert torch.autograd.gradcheck(network, images, fast_mode=True)
 
 
 def test_a_seeded_step_repeats_exactly():
