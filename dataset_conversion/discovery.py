@@ -9,7 +9,7 @@ import zipfile
 import zlib
 from collections import Counter
 from collections.abc import Iterator, Sequence, Set
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from dataset_conversion.decoding import has_image_signature
@@ -41,6 +41,16 @@ def find_images(inputs: Sequence[Path], exclude: Sequence[Path] = ()) -> list[Pa
     if not images:
         raise InputError(f"found no images in {', '.join(map(str, inputs))}")
     return list(images.values())
+
+
+@contextmanager
+def images_in(inputs: Sequence[Path], exclude: Sequence[Path]) -> Iterator[list[Path]]:
+    """`find_images` for inputs that may also be zips, which stay unpacked until the context ends."""
+    with ExitStack() as stack:
+        sources = [
+            stack.enter_context(unpacked(path)) if path.suffix.lower() == ".zip" else path for path in inputs
+        ]
+        yield find_images(sources, exclude)
 
 
 def _starts_as_image(path: Path) -> bool:

@@ -10,7 +10,6 @@ from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 from dataset_conversion.discovery import folded, stem, stems_with_folders
-from dataset_conversion.errors import raise_all
 
 
 def _words(pattern: str) -> re.Pattern[str]:
@@ -39,19 +38,10 @@ def is_named_as_label(path: Path) -> bool:
     return False
 
 
-def pair_files(
-    images: Sequence[Path], labels: Sequence[Path], *, allow_unused_labels: bool = False
-) -> list[tuple[Path, Path]]:
-    """Return (image, label) in the order of `images`, or raise an InputError that names every doubt."""
-    pairs, doubts = match_files(images, labels, allow_unused_labels=allow_unused_labels)
-    raise_all("Some files do not pair by name. Rename or move them:", doubts)
-    return pairs
-
-
 def match_files(
     images: Sequence[Path], labels: Sequence[Path], *, allow_unused_labels: bool = False
 ) -> tuple[list[tuple[Path, Path]], list[str]]:
-    """The certain pairs, and a line for each doubt."""
+    """The certain (image, label) pairs in the order of `images`, and a line for each doubt."""
     pairs: dict[Path, Path] = {}
     rivals: dict[Path, tuple[list[Path], list[Path]]] = {}
     unused = dict.fromkeys(labels)

@@ -4,13 +4,12 @@ import filecmp
 import json
 import tempfile
 from collections.abc import Sequence
-from contextlib import ExitStack
 from pathlib import Path
 
 from tqdm import tqdm
 
 from dataset_conversion.channel_files import CHANNEL_NAMES, write_channel_files
-from dataset_conversion.discovery import find_images, frame_name, output_names, unpacked
+from dataset_conversion.discovery import frame_name, images_in, output_names
 from dataset_conversion.errors import InputError, raise_all
 from dataset_conversion.images import count_frames, read_frames
 from dataset_conversion.nnunet_folders import dataset_folders
@@ -20,12 +19,7 @@ def convert_images(inputs: Sequence[Path], dataset_id: int, output: Path) -> lis
     """Write a case for each frame and return their names. Bad files are named after the rest are done."""
     channels, ending = _input_format(dataset_id)
     cases, problems = [], []
-    with ExitStack() as stack:
-        sources = [
-            stack.enter_context(unpacked(source)) if source.suffix.lower() == ".zip" else source
-            for source in inputs
-        ]
-        paths = find_images(sources, exclude=[output])
+    with images_in(inputs, exclude=[output]) as paths:
         if any(path.parent.resolve() == output.resolve() for path in paths):
             raise InputError(
                 f"{output} holds input images, which nnU-Net would take for cases. Choose another"

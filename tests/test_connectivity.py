@@ -27,6 +27,15 @@ def test_a_gap_is_bridged_along_the_probable_path():
     assert not result[probabilities == 0].any()
 
 
+def test_a_gap_on_a_tile_border_is_bridged():
+    probabilities = np.zeros((1100, 2100), np.float32)
+    probabilities[1022:1026, :1500] = 0.9
+    probabilities[1022:1026, 1010:1040] = 0.45
+    result = connected(probabilities)
+    assert label(result).max() == 1
+    assert result[:, 1010:1040].sum() == 30
+
+
 def test_no_vessel_is_invented_and_no_large_one_dropped():
     probabilities = broken_vessel()
     assert np.array_equal(connected(probabilities), probabilities > 0.5)

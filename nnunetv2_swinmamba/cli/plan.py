@@ -4,7 +4,7 @@ from typing import Any
 import click
 
 dataset_option = click.option(
-    "-d", "--dataset", "dataset_id", type=click.IntRange(0), required=True, help="Data set id."
+    "-d", "--dataset-id", "dataset_id", type=click.IntRange(0), required=True, help="Data set id."
 )
 _SETTING_OPTIONS = (
     click.option("--epochs", type=int),
@@ -57,3 +57,4 @@ def plan(dataset_id: int, name: str, overwrite: bool, **settings: Any) -> None:
 
     click.echo(f"Wrote {write_plans(dataset_id, name, overrides_from(**settings), overwrite)}")
     click.echo(f"Next: nnUNetv2_train {dataset_id} 2d 0 -tr nnUNetTrainerSWinMamba -p {name}")
+    click.echo("Without a GPU, add -device cpu.")

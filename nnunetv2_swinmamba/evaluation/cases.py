@@ -13,7 +13,7 @@ import numpy as np
 from dataset_conversion.discovery import find_images, output_names, stem
 from dataset_conversion.errors import InputError
 from dataset_conversion.images import read_image
-from dataset_conversion.pairing import pair_files
+from dataset_conversion.pairing import match_files
 
 SEVERAL_CLASSES_ADVICE = "For several classes, use nnU-Net's own nnUNetv2_evaluate_folder."
 _CHANNEL_FILE = re.compile(r"(?P<case>.+)_\d{4}")
@@ -121,14 +121,9 @@ class CaseFinder:
         return _channel_files(self._files(folder), references) if any(folder.glob("*_0000.*")) else {}
 
     def _pair(self, files: list[Path], partners: list[Path], role: str) -> dict[Path, Path]:
-        try:
-            return dict(pair_files(files, partners, allow_unused_labels=True))
-        except InputError as error:
-            _heading, *doubts = str(error).replace(": no label has", f": no {role} has").splitlines()
-            self.problems += map(str.strip, doubts)
-            # The files that no doubt names can still be checked in this run.
-            rest = [path for path in files if str(path) not in str(error)]
-            return self._pair(rest, partners, role) if len(rest) < len(files) else {}
+        pairs, doubts = match_files(files, partners, allow_unused_labels=True)
+        self.problems += [doubt.replace(": no label has", f": no {role} has") for doubt in doubts]
+        return dict(pairs)
 
     def _refuse_several_classes(self, folder: Path) -> None:
         """One mask may hold a single class of several, so ask nnU-Net's description where there is one."""

@@ -1,5 +1,6 @@
 """Joining a mask's fragments along paths that the network finds probable, and dropping stray islands."""
 
+from itertools import product
 from typing import NamedTuple
 
 import numpy as np
@@ -9,6 +10,7 @@ from scipy.sparse import coo_array
 from scipy.sparse.csgraph import dijkstra
 
 _EIGHT_NEIGHBOURS = np.ones((3, 3), bool)
+_TILE = 1024  # the search goes tile by tile, which bounds its memory
 
 
 class Limits(NamedTuple):
@@ -34,44 +36,68 @@ def drop_islands(mask: np.ndarray, limits: Limits) -> np.ndarray:
     return mask & (sizes >= min(limits.island_pixels, limits.island_share * sizes.max()))[fragments]
 
 
+class _Bridges(NamedTuple):
+    """The cheapest bridge between each two neighbouring fragments of one tile."""
+
+    cost: np.ndarray  # (bridges,)
+    fragments: np.ndarray  # (bridges, 2)
+    middle: np.ndarray  # (bridges, 2): the two nodes where its halves meet
+    previous: np.ndarray  # (nodes,): the next node towards the nearest fragment, negative on it
+    pixels: np.ndarray  # (nodes, 2): row and column in the image
+
+
 def join_fragments(mask: np.ndarray, probabilities: np.ndarray, limits: Limits) -> np.ndarray:
-    """Adds a minimum spanning forest of bridges, each one pixel wide: it closes no loop between fragments."""
+    """Adds a minimum spanning forest of bridges, each one pixel wide."""
     fragments, count = ndimage.label(mask, _EIGHT_NEIGHBOURS)
     if count < 2:
         return mask
+    overlap = int(limits.bridge_cost / np.log(2)) + 3  # a pixel costs at least log 2, so no bridge is longer
+    tiles = [
+        _find_bridges(fragments, probabilities, corner, _TILE + overlap, limits)
+        for corner in product(*(range(0, side, _TILE) for side in mask.shape))
+    ]
+    cheapest_first = sorted(
+        (cost, number, bridge) for number, tile in enumerate(tiles) for bridge, cost in enumerate(tile.cost)
+    )
+    trees, joined = DisjointSet(range(1, count + 1)), mask.copy()
+    for _, number, bridge in cheapest_first:
+        tile = tiles[number]
+        if trees.merge(*tile.fragments[bridge]):
+            for node in tile.middle[bridge]:
+                while node >= 0:
+                    joined[tuple(tile.pixels[node])] = True
+                    node = tile.previous[node]
+    return joined
+
+
+def _find_bridges(
+    fragments: np.ndarray, probabilities: np.ndarray, corner: tuple[int, ...], side: int, limits: Limits
+) -> _Bridges:
+    tile = tuple(slice(start, start + side) for start in corner)
+    mask, probabilities = fragments[tile] > 0, probabilities[tile]
     rim = mask & ~ndimage.binary_erosion(mask, _EIGHT_NEIGHBOURS)
-    # Each pixel costs at least log 2, which bounds how far from a fragment the search can get.
-    reach = int(limits.bridge_cost / np.log(2) / 2) + 1
-    open_ground = (
-        ~mask & (probabilities >= limits.least_probability) & ndimage.maximum_filter(mask, 2 * reach + 1)
-    )
-    passable = rim | open_ground
+    passable = rim | (~mask & (probabilities >= limits.least_probability))
+    if not rim.any():
+        return _Bridges(*[np.empty(0)] * len(_Bridges._fields))
     first, second, length = _neighbour_pairs(passable)
-    pixel_cost = np.where(
-        mask[passable], 1e-3, -np.log(np.clip(probabilities[passable], limits.least_probability, 0.5))
-    )
-    cost = length * (pixel_cost[first] + pixel_cost[second]) / 2
+    doubt = -np.log(np.clip(probabilities[passable], limits.least_probability, 0.5))
+    node_cost = np.where(rim[passable], 1e-3, doubt)
+    cost = length * (node_cost[first] + node_cost[second]) / 2
 
     # All fragments grow at once. Where two of their territories touch lies the cheapest way between them.
-    graph = coo_array((cost, (first, second)), shape=(len(pixel_cost),) * 2).tocsr()
+    graph = coo_array((cost, (first, second)), shape=(len(node_cost),) * 2).tocsr()
     distance, previous, origin = dijkstra(
-        graph, directed=False, indices=np.flatnonzero(mask[passable]), min_only=True,
+        graph, directed=False, indices=np.flatnonzero(rim[passable]), min_only=True,
         return_predecessors=True, limit=limits.bridge_cost,
     )  # fmt: skip
-    owner = fragments[passable][origin.clip(0)]
+    owner = fragments[tile][passable][origin.clip(0)]
     total = distance[first] + cost + distance[second]
     crossings = np.flatnonzero((total <= limits.bridge_cost) & (owner[first] != owner[second]))
-
-    trees, on_bridge = DisjointSet(range(1, count + 1)), mask[passable]
-    for crossing in crossings[np.argsort(total[crossings], kind="stable")]:
-        if trees.merge(owner[first[crossing]], owner[second[crossing]]):
-            for pixel in (first[crossing], second[crossing]):
-                while not on_bridge[pixel]:
-                    on_bridge[pixel] = True
-                    pixel = previous[pixel]
-    joined = mask.copy()
-    joined[passable] = on_bridge
-    return joined
+    crossings = crossings[np.argsort(total[crossings], kind="stable")]
+    middle = np.stack([first[crossings], second[crossings]], 1)
+    pairs, cheapest = np.unique(np.sort(owner[middle], 1), axis=0, return_index=True)
+    pixels = (np.argwhere(passable) + corner).astype(np.int32)
+    return _Bridges(total[crossings[cheapest]], pairs, middle[cheapest], previous, pixels)
 
 
 def _neighbour_pairs(passable: np.ndarray) -> tuple[np.ndarray, ...]:

@@ -18,7 +18,7 @@ from PIL import Image
 from PIL.PngImagePlugin import PngImageFile, PngInfo
 from tqdm import tqdm
 
-from dataset_conversion.discovery import find_images, frame_name, output_names, unpacked
+from dataset_conversion.discovery import frame_name, images_in, output_names
 from dataset_conversion.errors import InputError, raise_all
 from dataset_conversion.images import count_frames, read_frames
 from nnunetv2_swinmamba.inference.pictures import draw_windows, first_tokenizer, overlay
@@ -45,10 +45,7 @@ def predict_files(
         first_tokenizer(segmenter)
     folders = [(output / kind).resolve() for kind in KINDS]
     with ExitStack() as stack:
-        sources = [
-            stack.enter_context(unpacked(path)) if path.suffix.lower() == ".zip" else path for path in inputs
-        ]
-        names = output_names(find_images(sources, exclude=folders))
+        names = output_names(stack.enter_context(images_in(inputs, exclude=folders)))
         raise_all(
             "These inputs lie where the results go. Choose another output folder:",
             [str(path) for path in names if path.resolve().parent in folders],

@@ -10,7 +10,7 @@ from saved_forms import colour_picture, deep_png, dicom, grey_picture, pillow, v
 
 from dataset_conversion.dca1 import REPEATED_TREES
 from dataset_conversion.images import read_image, to_channels
-from dataset_conversion.pairing import pair_files
+from dataset_conversion.pairing import match_files
 from nnunetv2_swinmamba.cli import main
 
 
@@ -221,7 +221,7 @@ def test_new_images_need_only_the_model_and_pair_with_their_labels(own, trained,
     for _ in range(2):  # the second run must not take the first one's output for input
         assert "Wrote 10 images" in convert("images", own / "images", "-d", 7, "-o", own / "images/new")
     predictions = [Path(path.name.replace("_0000", "")) for path in (own / "images/new").iterdir()]
-    pairs = pair_files(predictions, list((own / "labels").iterdir()))
+    pairs, _ = match_files(predictions, list((own / "labels").iterdir()))
     assert [label.stem for _, label in pairs] == [f"{path.stem}_mask" for path in predictions]
 
 

@@ -4,8 +4,14 @@ from pathlib import Path
 import pytest
 
 from dataset_conversion.discovery import find_images, frame_name, output_names, unpacked
-from dataset_conversion.errors import InputError
-from dataset_conversion.pairing import pair_files
+from dataset_conversion.errors import InputError, raise_all
+from dataset_conversion.pairing import match_files
+
+
+def pair_files(images, labels, **options):
+    pairs, doubts = match_files(images, labels, **options)
+    raise_all("Doubts:", doubts)
+    return pairs
 
 
 def touch(folder, *names):
