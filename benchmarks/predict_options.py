@@ -47,7 +47,7 @@ def main() -> None:
     arguments = parser.parse_args()
     raw = find_dataset("nnUNet_raw", arguments.dataset_id)
     cases = json.loads((raw / "splits_final.json").read_bytes())[arguments.fold]["val"]
-    tilings = [(step, mirror) for mirror in (False, True) for step in (1.0, 0.75, 0.5)]
+    tilings = [(1.0, False), (0.75, False), (0.5, False), (1.0, True), (0.5, True)]
     records = []
     print("| tile step | mirror | afterwards | seconds an image | Dice | clDice | Betti-0 error |")
     for tile_step, mirror in [(Options.tile_step, Options.mirror)] if arguments.defaults_only else tilings:

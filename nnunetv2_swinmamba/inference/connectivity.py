@@ -14,7 +14,7 @@ _TILE = 1024  # the search goes tile by tile, which bounds its memory
 
 
 class Limits(NamedTuple):
-    least_probability: float = 0.01  # no bridge crosses a pixel below this
+    least_probability: float = 0.03  # no bridge crosses a pixel below this
     bridge_cost: float = 60.0  # the most that a bridge's sum of -log(probability) may be
     # An island is dropped only if it is small both in itself and beside the largest tree.
     island_pixels: int = 200
