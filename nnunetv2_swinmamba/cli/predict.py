@@ -4,6 +4,7 @@ from typing import Any
 
 import click
 
+from dataset_conversion.errors import InputError, raise_all
 from nnunetv2_swinmamba.inference.options import Options
 
 device_option = click.option("--device", help="cpu, cuda, cuda:1 or mps.  [default: cuda if there is one]")
@@ -12,13 +13,27 @@ _fold_option = click.option(
 )
 
 
+def _refuse_if_all_unreadable(inputs: tuple[Path, ...]) -> None:
+    """Headers take no time to read, whereas torch and nnU-Net take seconds and a gigabyte to load."""
+    from dataset_conversion.images import count_frames
+
+    problems = []
+    for path in inputs:
+        if path.is_dir() or path.suffix.lower() == ".zip":
+            return
+        try:
+            count_frames(path)
+            return
+        except InputError as error:
+            problems.append(str(error))
+    raise_all("Nothing was segmented:", problems)
+
+
 @click.command()
 @click.argument(
     "inputs", nargs=-1, required=True, type=click.Path(exists=True, readable=False, path_type=Path)
 )
-@click.option(
-    "-m", "--model", required=True, help="An nnU-Net results folder, an exported folder or a shipped model."
-)
+@click.option("-m", "--model", required=True, help="An nnU-Net results folder or an exported folder.")
 @click.option("-o", "--output", required=True, type=click.Path(file_okay=False, path_type=Path))
 @_fold_option
 @device_option
@@ -46,6 +61,8 @@ def predict(
     \b
       swinmamba predict photos/ -m my-model -o out
     """
+    _refuse_if_all_unreadable(inputs)
+
     from nnunetv2_swinmamba.inference.files import predict_files
     from nnunetv2_swinmamba.inference.segmenter import Segmenter
     from nnunetv2_swinmamba.ops.backends import BackendError

@@ -17,10 +17,10 @@ def _convolutions(input_channels: int, channels: int, stride: int = 1) -> nn.Seq
     return nn.Sequential(
         nn.Conv2d(input_channels, channels, 3, stride, padding=1, bias=False),
         InstanceNorm(channels),
-        nn.LeakyReLU(inplace=True),
+        nn.LeakyReLU(),  # not in place: on the view that the norm returns, that makes autograd copy
         nn.Conv2d(channels, channels, 3, padding=1, bias=False),
         InstanceNorm(channels),
-        nn.LeakyReLU(inplace=True),
+        nn.LeakyReLU(),
     )
 
 

@@ -82,6 +82,12 @@ def test_a_bad_file_is_named_and_the_others_are_finished(model, unseen, tmp_path
     assert names(tmp_path / "out/masks") == ["tree00.png", "tree01.png"]
 
 
+def test_an_oversized_image_is_refused_before_any_model_is_loaded(tmp_path):
+    (tmp_path / "huge.pgm").write_bytes(b"P5 11000 10000 255\n")
+    output = swinmamba("predict", tmp_path / "huge.pgm", "-m", "absent", "-o", tmp_path / "out", fails=True)
+    assert "huge.pgm: 11000×10000 pixels is over the limit" in output
+
+
 @pytest.mark.parametrize("inside", ["out", "."])
 def test_results_inside_the_input_folder_harm_nothing(model, unseen, inside):
     Image.open(unseen / "tree01.png").save(unseen / "tree00.jpg")
