@@ -7,7 +7,7 @@ import click
 _PATH = click.Path(path_type=Path)
 _PROJECTIONS = [f"{scan}({slab})" for scan in ("OCTA", "OCT") for slab in ("ILM_OPL", "FULL", "OPL_BM")]
 
-_dataset_id = click.option(
+dataset_option = click.option(
     "-d",
     "--dataset-id",
     type=click.IntRange(1, 999),
@@ -22,7 +22,7 @@ def _dataset_options(command: Callable[..., None]) -> Callable[..., None]:
     overwrite = click.option(
         "--overwrite", is_flag=True, help="Replace this id's raw and preprocessed data. Trained models stay."
     )
-    return _dataset_id(folds(overwrite(command)))
+    return dataset_option(folds(overwrite(command)))
 
 
 def _announce(folder: Path, dataset_id: int) -> None:
@@ -98,7 +98,7 @@ def folder(**options: Any) -> None:
 
 @convert.command()
 @click.argument("inputs", metavar="INPUT...", type=_PATH, nargs=-1, required=True)
-@_dataset_id
+@dataset_option
 @click.option("-o", "--output", type=_PATH, required=True, help="The folder for nnUNetv2_predict -i.")
 def images(inputs: tuple[Path, ...], dataset_id: int, output: Path) -> None:
     """New pictures, as nnUNetv2_predict wants them for the models of data set ID.

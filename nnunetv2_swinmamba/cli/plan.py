@@ -3,9 +3,8 @@ from typing import Any
 
 import click
 
-dataset_option = click.option(
-    "-d", "--dataset-id", "dataset_id", type=click.IntRange(0), required=True, help="Data set id."
-)
+from nnunetv2_swinmamba.cli.convert import dataset_option
+
 _SETTING_OPTIONS = (
     click.option("--epochs", type=int),
     click.option("--iterations", type=int, help="Steps in an epoch."),

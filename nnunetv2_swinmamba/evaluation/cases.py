@@ -1,6 +1,5 @@
 """Which files belong together in one scored case."""
 
-import json
 import re
 from collections import defaultdict
 from collections.abc import Sequence
@@ -13,6 +12,7 @@ import numpy as np
 from dataset_conversion.discovery import find_images, output_names, stem
 from dataset_conversion.errors import InputError
 from dataset_conversion.images import read_image
+from dataset_conversion.json_files import read_json
 from dataset_conversion.pairing import match_files
 
 SEVERAL_CLASSES_ADVICE = "For several classes, use nnU-Net's own nnUNetv2_evaluate_folder."
@@ -144,10 +144,7 @@ def raw_dataset_of(references: Path) -> Path | None:
 
 
 def read_json_object(path: Path) -> dict[str, Any]:
-    try:
-        content = json.loads(path.read_bytes())
-    except ValueError as error:
-        raise InputError(f"{path}: is not valid JSON ({error})") from error
+    content = read_json(path)
     if not isinstance(content, dict):
         raise InputError(f"{path}: holds no JSON object")
     return content

@@ -5,8 +5,8 @@ from pathlib import Path
 from typing import Any
 
 from dataset_conversion.errors import InputError
+from dataset_conversion.json_files import read_json
 from nnunetv2_swinmamba.settings import OVERRIDES_KEY, RECORD_KEY, recorded_settings
-from nnunetv2_swinmamba.training.plans import read_json
 
 SPLITS = "splits_final.json"
 

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from dataset_conversion.errors import InputError
+from dataset_conversion.json_files import read_json
 from dataset_conversion.nnunet_folders import find_dataset, nnunet_root
 from nnunetv2_swinmamba.settings import (
     FORMAT_VERSION,
@@ -21,13 +22,6 @@ from nnunetv2_swinmamba.settings import (
 
 STOCK_PLANS = "nnUNetPlans"
 _PATCH_MULTIPLE = 64  # the same for every variant, so that they train on equal crops
-
-
-def read_json(path: Path) -> Any:
-    try:
-        return json.loads(path.read_bytes())
-    except ValueError as error:
-        raise InputError(f"{path} is not valid JSON: {error}") from None
 
 
 def plans_path(dataset_id: int, name: str) -> Path | None:

@@ -15,6 +15,7 @@ from nnunetv2.utilities.plans_handling.plans_handler import ConfigurationManager
 from torch import distributed, nn
 
 from dataset_conversion.errors import InputError
+from dataset_conversion.json_files import read_json
 from dataset_conversion.nnunet_folders import nnunet_root
 from nnunetv2_swinmamba.network.finite import refuse_non_finite_predictions
 from nnunetv2_swinmamba.network.unet import SWinMambaUNet
@@ -25,7 +26,7 @@ from nnunetv2_swinmamba.training.augmentation import adapt_transforms
 from nnunetv2_swinmamba.training.guarded import GuardedTrainer, one_line_errors
 from nnunetv2_swinmamba.training.guards import check_fold_exists, check_same_experiment
 from nnunetv2_swinmamba.training.optimisation import WarmupPolySchedule, build_optimizer
-from nnunetv2_swinmamba.training.plans import choose_settings, describe_model, read_json
+from nnunetv2_swinmamba.training.plans import choose_settings, describe_model
 from nnunetv2_swinmamba.training.skeleton_recall import WithSkeletonRecall
 
 _DEFAULT_DEVICE = torch.device("cuda")

@@ -8,6 +8,7 @@ import torch
 from nnunetv2.utilities.find_objects import recursive_find_trainer_class_by_name
 
 from dataset_conversion.errors import InputError
+from dataset_conversion.json_files import read_json
 from dataset_conversion.nnunet_folders import find_dataset, nnunet_root
 from nnunetv2_swinmamba.evaluation.folds import evaluate_folds
 from nnunetv2_swinmamba.evaluation.report import write_report
@@ -16,7 +17,7 @@ from nnunetv2_swinmamba.settings import parse_settings
 from nnunetv2_swinmamba.training import presets
 from nnunetv2_swinmamba.training.guarded import GuardedTrainer
 from nnunetv2_swinmamba.training.guards import count_folds
-from nnunetv2_swinmamba.training.plans import STOCK_PLANS, plans_path, read_json, write_plans
+from nnunetv2_swinmamba.training.plans import STOCK_PLANS, plans_path, write_plans
 from nnunetv2_swinmamba.workflows.nnunet_steps import plan_and_preprocess, train_fold
 
 

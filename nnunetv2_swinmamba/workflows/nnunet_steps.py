@@ -7,8 +7,9 @@ from joblib import cpu_count
 from nnunetv2.experiment_planning import plan_and_preprocess_api as planning
 from nnunetv2.run.run_training import get_trainer_from_args, run_training
 
+from dataset_conversion.json_files import read_json
 from dataset_conversion.nnunet_folders import find_dataset
-from nnunetv2_swinmamba.training.plans import STOCK_PLANS, plans_path, read_json
+from nnunetv2_swinmamba.training.plans import STOCK_PLANS, plans_path
 
 
 def plan_and_preprocess(dataset_id: int) -> None:
