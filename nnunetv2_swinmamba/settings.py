@@ -13,23 +13,27 @@ from nnunetv2_swinmamba.network.architecture import Architecture
 
 # Keys of a configuration in a plans file. Users write the first; a trainer adds the second.
 OVERRIDES_KEY, RECORD_KEY = "swinmamba_overrides", "swinmamba"
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+_IMPLIED_BY_VERSION_1 = {"optimizer": "adamw", "output_norm": False}
 NETWORK_CLASS = "nnunetv2_swinmamba.SWinMambaUNet"
 
 
 @dataclass(frozen=True, config=ConfigDict(extra="forbid", allow_inf_nan=False))
 class Settings(Architecture):
-    """A field added later needs a default that gives the old behaviour: stored records lack it."""
+    """A new field needs a new format version, and `recorded_settings` must give older records its value."""
 
+    network: Literal["swinmamba", "stock"] = "swinmamba"  # "stock" is the one that nnU-Net planned
+    local_contrast: bool = False
     epochs: PositiveInt = 300
     iterations: PositiveInt | Literal["pass"] = 250  # per epoch; "pass" is one crop per training case
     validation_iterations: PositiveInt = 10
     patch_size: Annotated[int, Field(ge=32)] = 256
     batch_size: PositiveInt = 4
-    learning_rate: Annotated[float, Field(gt=0)] = 2e-3
+    optimizer: Literal["muon", "adamw"] = "muon"
+    learning_rate: Annotated[float, Field(gt=0)] = 3e-3
     warmup: Annotated[float, Field(ge=0, lt=1)] = 0.03  # share of all steps
     weight_decay: Annotated[float, Field(ge=0)] = 0.01
-    augmentation: Literal["nnunet", "geometric"] = "nnunet"
+    augmentation: Literal["nnunet", "geometric", "photograph"] = "nnunet"
     skeleton_recall: Annotated[float, Field(ge=0)] = 0.0  # weight in the loss
     seed: Annotated[NonNegativeInt, Field(lt=2**31)] = 0
 
@@ -62,4 +66,5 @@ def recorded_settings(configuration: Mapping[str, Any]) -> Settings:
     record = configuration[RECORD_KEY]
     if record["format_version"] > FORMAT_VERSION:
         raise InputError("This model was trained by a newer nnunetv2-swinmamba. Upgrade the package.")
-    return parse_settings(record["settings"])
+    implied = _IMPLIED_BY_VERSION_1 if record["format_version"] == 1 else {}
+    return parse_settings(implied | record["settings"])

@@ -8,9 +8,12 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import torch
 
 from dataset_conversion.images import read_image
 from nnunetv2_swinmamba import Segmenter
+from nnunetv2_swinmamba.settings import recorded_settings
+from nnunetv2_swinmamba.training.optimisation import build_optimizer
 
 STORED = Path(__file__).parent / "stored" / "version1"
 
@@ -21,3 +24,13 @@ def test_version_1_models_give_their_probabilities(model):
     probabilities = segmenter.segment(read_image(STORED / "image.png")).probabilities
     # nnU-Net adds up its tiles in float16.
     np.testing.assert_allclose(probabilities, np.load(STORED / "probabilities.npy"), atol=5e-3)
+
+
+def test_a_version_1_run_continues_with_its_own_optimiser():
+    model = Segmenter.load(STORED / "results", device="cpu").model
+    settings = recorded_settings(model.description.planned())
+    optimizer = build_optimizer(model.networks["0"], settings, torch.device("cpu"))
+    checkpoint = torch.load(STORED / "results/fold_0/checkpoint_final.pth", weights_only=False)
+    optimizer.load_state_dict(checkpoint["optimizer_state"])
+    assert type(optimizer) is torch.optim.AdamW
+    assert all(state["exp_avg"].shape == weight.shape for weight, state in optimizer.state.items())

@@ -1,16 +1,18 @@
 """What a model is apart from its weights, checked so that a stranger's files can name no code to run."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
 from nnunetv2.utilities.get_network_from_plans import get_network_from_plans
 from nnunetv2.utilities.plans_handling.plans_handler import PlansManager
-from torch import nn
+from torch import Tensor, nn
 
 from dataset_conversion.errors import InputError
 from nnunetv2_swinmamba.network.finite import refuse_non_finite_predictions
+from nnunetv2_swinmamba.network.local_contrast import local_contrast
 from nnunetv2_swinmamba.network.unet import SWinMambaUNet
-from nnunetv2_swinmamba.settings import NETWORK_CLASS, recorded_settings
+from nnunetv2_swinmamba.settings import NETWORK_CLASS, RECORD_KEY, recorded_settings
 
 SCALE_FREE_NORMALISATIONS = {"ZScoreNormalization", "RescaleTo01Normalization"}
 
@@ -80,18 +82,28 @@ class Description:
         return len(self.dataset["channel_names"])
 
     def build_network(self) -> nn.Module:
-        configuration = self.planned()
-        architecture = configuration["architecture"]
         outputs = PlansManager(self.plans).get_label_manager(self.dataset).num_segmentation_heads
-        network: nn.Module
-        if architecture["network_class_name"] == NETWORK_CLASS:
-            network = SWinMambaUNet(
-                self.channels, outputs, **recorded_settings(configuration).network_arguments()
-            )
-        else:
-            network = get_network_from_plans(
-                architecture["network_class_name"], architecture["arch_kwargs"],
-                architecture["_kw_requires_import"],
-                self.channels, outputs, allow_init=False, deep_supervision=False,
-            )  # fmt: skip
-        return refuse_non_finite_predictions(network).eval()
+        return build_network(self.planned(), self.channels, outputs).eval()
+
+
+def build_network(configuration: Mapping[str, Any], inputs: int, outputs: int) -> nn.Module:
+    """The network that a configuration of a plans file describes, with one output."""
+    architecture = configuration["architecture"]
+    network: nn.Module
+    if architecture["network_class_name"] == NETWORK_CLASS:
+        network = SWinMambaUNet(inputs, outputs, **recorded_settings(configuration).network_arguments())
+    else:
+        stock = get_network_from_plans(
+            architecture["network_class_name"], architecture["arch_kwargs"],
+            architecture["_kw_requires_import"], inputs, outputs, deep_supervision=False,
+        )  # fmt: skip
+        # Several GPUs would wait for the gradients of the heads for deep supervision.
+        stock.decoder.seg_layers[:-1].requires_grad_(False)
+        network = stock
+    if RECORD_KEY in configuration and recorded_settings(configuration).local_contrast:
+        network.register_forward_pre_hook(_with_local_contrast)
+    return refuse_non_finite_predictions(network)
+
+
+def _with_local_contrast(network: nn.Module, inputs: tuple[Tensor]) -> Tensor:
+    return local_contrast(*inputs)

@@ -17,6 +17,7 @@ class Architecture:
     string_stride: int = 2  # α
     states: int = 8
     expand: int = 1  # a Mamba's inner width over the stage's width
+    output_norm: bool = True
 
     def __post_init__(self) -> None:
         if self.variant not in get_args(Variant):

@@ -5,16 +5,27 @@ from batchgeneratorsv2.transforms.utils.random import RandomTransform
 from nnunetv2.utilities.label_handling.label_handling import LabelManager
 
 from nnunetv2_swinmamba.settings import Settings
+from nnunetv2_swinmamba.training.photographs import ChangeColour, ChangeLight
 from nnunetv2_swinmamba.training.skeleton_recall import AppendCentreLines
+
+# Above 1 shrinks. Most cameras take a wider angle than CHASE-DB1's 30°, which makes their vessels thinner.
+PHOTOGRAPH_SCALES = (0.9, 1.7)
 
 
 def adapt_transforms(stock: ComposeTransforms, settings: Settings, labels: LabelManager) -> BasicTransform:
-    transforms = stock.transforms
+    transforms = list(stock.transforms)
+    spatial = next(transform for transform in transforms if isinstance(transform, SpatialTransform))
     if settings.augmentation == "geometric":
         # In two dimensions, nnU-Net's RandomTransforms are exactly its changes of intensity.
         transforms = [transform for transform in transforms if not isinstance(transform, RandomTransform)]
-        spatial = next(transform for transform in transforms if isinstance(transform, SpatialTransform))
         spatial.p_rotation, spatial.p_scaling = 0.5, 0
+    if settings.augmentation == "photograph":
+        spatial.p_rotation, spatial.p_scaling, spatial.scaling = 0.5, 0.6, PHOTOGRAPH_SCALES
+        after_crop = transforms.index(spatial) + 1
+        transforms[after_crop:after_crop] = [
+            RandomTransform(ChangeLight(), 0.4),
+            RandomTransform(ChangeColour(), 0.6),
+        ]
     if settings.skeleton_recall:
-        transforms = [*transforms, AppendCentreLines(labels)]
+        transforms.append(AppendCentreLines(labels))
     return ComposeTransforms(transforms)

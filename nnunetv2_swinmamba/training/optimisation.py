@@ -1,23 +1,45 @@
 """The optimiser and its learning rate."""
 
+from typing import Any
+
 import torch
 from torch import nn
 
 from nnunetv2_swinmamba.settings import Settings
+from nnunetv2_swinmamba.training.muon import Muon
+
+_LEAST_CHANNELS = 16
+
+
+def _is_hidden_matrix(name: str, parameter: nn.Parameter) -> bool:
+    """The first and last layers, the depthwise convolutions and the offsets are left to AdamW."""
+    return min(parameter.shape[:2]) >= _LEAST_CHANNELS and not {"offsets", "seg_layers"} & {*name.split(".")}
 
 
 def build_optimizer(network: nn.Module, settings: Settings, device: torch.device) -> torch.optim.AdamW:
+    matrices: list[nn.Parameter] = []
     decayed: list[nn.Parameter] = []
     free: list[nn.Parameter] = []
     for name, parameter in network.named_parameters():
-        (decayed if parameter.ndim > 1 and not name.endswith("A_log") else free).append(parameter)
-    return torch.optim.AdamW(
-        [{"params": decayed, "completed_steps": 0}, {"params": free, "weight_decay": 0.0}],
-        lr=settings.learning_rate,
-        weight_decay=settings.weight_decay,
-        eps=1e-14,  # the offsets' first gradients are far below the default, which would hold them still
-        fused=device.type in ("cpu", "cuda"),
-    )
+        if parameter.ndim < 2 or name.endswith("A_log"):
+            free.append(parameter)
+        elif settings.optimizer == "muon" and _is_hidden_matrix(name, parameter):
+            matrices.append(parameter)
+        else:
+            decayed.append(parameter)
+    groups: list[dict[str, Any]] = [
+        {"params": decayed, "completed_steps": 0},
+        {"params": free, "weight_decay": 0.0},
+    ]
+    options: dict[str, Any] = {
+        "lr": settings.learning_rate,
+        "weight_decay": settings.weight_decay,
+        "eps": 1e-14,  # the offsets' first gradients are far below the default, which would hold them still
+    }
+    if settings.optimizer == "adamw":
+        return torch.optim.AdamW(groups, fused=device.type in ("cpu", "cuda"), **options)
+    # Not fused: the gradient scaler leaves it to a fused optimiser to skip steps that overflowed.
+    return Muon([*groups, {"params": matrices, "muon": True}], **options)
 
 
 class WarmupPolySchedule:

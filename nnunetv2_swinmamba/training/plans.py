@@ -2,10 +2,12 @@
 
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from copy import deepcopy
 from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 from dataset_conversion.errors import InputError
 from dataset_conversion.json_files import read_json
@@ -22,6 +24,7 @@ from nnunetv2_swinmamba.settings import (
 
 STOCK_PLANS = "nnUNetPlans"
 _PATCH_MULTIPLE = 64  # the same for every variant, so that they train on equal crops
+_LEAST_MAP_SIDE = 4  # as in nnU-Net's planner
 
 
 def plans_path(dataset_id: int, name: str) -> Path | None:
@@ -66,12 +69,28 @@ def choose_settings(
     overrides = configuration.get(OVERRIDES_KEY, {})
     if stored and RECORD_KEY in stored and stored.get(OVERRIDES_KEY, {}) == overrides:
         return recorded_settings(stored)
-    if "variant" in preset and overrides.get("variant", preset["variant"]) != preset["variant"]:
-        raise InputError(
-            f"The plans ask for variant {overrides['variant']} and the trainer for {preset['variant']}. "
-            "Use -tr nnUNetTrainerSWinMamba, or plans that leave the variant open."
-        )
+    for field in preset.keys() & overrides.keys() & {"variant", "network"}:
+        if overrides[field] != preset[field]:
+            raise InputError(
+                f"The plans ask for {field} {overrides[field]} and the trainer for {preset[field]}. "
+                f"Use -tr nnUNetTrainerSWinMamba, or plans that leave the {field} open."
+            )
     return parse_settings({**preset, **overrides})
+
+
+def fit_stock_architecture(architecture: Mapping[str, Any], patch_size: Sequence[int]) -> dict[str, Any]:
+    """nnU-Net's planned network, without the stages that are too deep for this patch."""
+    arguments = architecture["arch_kwargs"]
+    pooling = np.cumprod(arguments["strides"], axis=0)
+    stages = int(((patch_size % pooling == 0) & (patch_size // pooling >= _LEAST_MAP_SIDE)).all(1).sum())
+    if stages < 2:
+        raise InputError(f"nnU-Net's network cannot halve a patch of {patch_size[0]}. Use a multiple of 64.")
+    kept = {
+        name: value[-(stages - 1) :] if name.endswith("_decoder") else value[:stages]
+        for name, value in arguments.items()
+        if isinstance(value, list)
+    }
+    return {**architecture, "arch_kwargs": {**arguments, **kept, "n_stages": stages}}
 
 
 def describe_model(
@@ -82,15 +101,18 @@ def describe_model(
     if "patch_size" not in configuration.get(OVERRIDES_KEY, {}):  # then do not train on padding
         sides = (round(side) for side in configuration["median_image_size_in_voxels"])
         patch_size = [min(settings.patch_size, side + -side % _PATCH_MULTIPLE) for side in sides]
+    architecture = {
+        "network_class_name": NETWORK_CLASS,
+        "arch_kwargs": settings.network_arguments(),
+        "_kw_requires_import": [],
+    }
+    if settings.network == "stock":
+        architecture = fit_stock_architecture(configuration["architecture"], patch_size)
     described = {
         **{key: value for key, value in configuration.items() if key != "inherits_from"},
         "patch_size": patch_size,
         "batch_size": settings.batch_size,
-        "architecture": {
-            "network_class_name": NETWORK_CLASS,
-            "arch_kwargs": settings.network_arguments(),
-            "_kw_requires_import": [],
-        },
+        "architecture": architecture,
         RECORD_KEY: {"format_version": FORMAT_VERSION, "settings": settings.as_json()},
     }
     return deepcopy({**plans, "configurations": {name: described}})

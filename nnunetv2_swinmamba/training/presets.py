@@ -11,6 +11,7 @@ __all__ = [
     "nnUNetTrainerSWinMamba_M2",
     "nnUNetTrainerSWinMamba_M3",
     "nnUNetTrainerSWinMamba_Paper",
+    "nnUNetTrainerSWinMamba_StockNetwork",
 ]
 
 
@@ -22,6 +23,7 @@ class nnUNetTrainerSWinMamba_Paper(nnUNetTrainerSWinMamba):
             "epochs": 800,
             "iterations": "pass",
             "batch_size": 1,
+            "optimizer": "adamw",
             "learning_rate": 1e-4,
             "warmup": 0.0,
             "weight_decay": 0.0,
@@ -45,3 +47,9 @@ class nnUNetTrainerSWinMamba_M2(nnUNetTrainerSWinMamba):
 
 class nnUNetTrainerSWinMamba_M3(nnUNetTrainerSWinMamba):
     preset = MappingProxyType({"variant": "m3"})
+
+
+class nnUNetTrainerSWinMamba_StockNetwork(nnUNetTrainerSWinMamba):
+    """The fair baseline: nnU-Net's own network under our recipe."""
+
+    preset = MappingProxyType({"network": "stock"})

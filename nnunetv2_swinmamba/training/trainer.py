@@ -17,12 +17,11 @@ from torch import distributed, nn
 from dataset_conversion.errors import InputError
 from dataset_conversion.json_files import read_json
 from dataset_conversion.nnunet_folders import nnunet_root
-from nnunetv2_swinmamba.network.finite import refuse_non_finite_predictions
-from nnunetv2_swinmamba.network.unet import SWinMambaUNet
+from nnunetv2_swinmamba.inference.description import build_network
 from nnunetv2_swinmamba.ops.backends import backend_for
-from nnunetv2_swinmamba.settings import Settings, recorded_settings
+from nnunetv2_swinmamba.settings import Settings
 from nnunetv2_swinmamba.training import cpu
-from nnunetv2_swinmamba.training.augmentation import adapt_transforms
+from nnunetv2_swinmamba.training.augmentation import PHOTOGRAPH_SCALES, adapt_transforms
 from nnunetv2_swinmamba.training.guarded import GuardedTrainer, one_line_errors
 from nnunetv2_swinmamba.training.guards import check_fold_exists, check_same_experiment
 from nnunetv2_swinmamba.training.optimisation import WarmupPolySchedule, build_optimizer
@@ -109,10 +108,7 @@ class nnUNetTrainerSWinMamba(GuardedTrainer):
         num_output_channels: int,
         enable_deep_supervision: bool = True,
     ) -> nn.Module:
-        arguments = recorded_settings(configuration_manager.configuration).network_arguments()
-        return refuse_non_finite_predictions(
-            SWinMambaUNet(num_input_channels, num_output_channels, **arguments)
-        )
+        return build_network(configuration_manager.configuration, num_input_channels, num_output_channels)
 
     def initialize(self) -> None:
         self.backend_name = backend_for(self.device).name
@@ -128,7 +124,7 @@ class nnUNetTrainerSWinMamba(GuardedTrainer):
     @torch.no_grad()
     def _start_from_background(self) -> None:
         """Vessels are about one pixel in twenty, which Adam would take hundreds of steps to learn."""
-        bias = next(value for name, value in self.network.named_parameters() if "seg_layers.bias" in name)
+        *_, bias = (value for name, value in self.network.named_parameters() if ".seg_layers." in name)
         bias.fill_(-3)
         if not self.label_manager.has_regions:
             bias[0] = 0
@@ -145,6 +141,14 @@ class nnUNetTrainerSWinMamba(GuardedTrainer):
 
     def _build_loss(self) -> nn.Module:
         return WithSkeletonRecall(super()._build_loss(), self.settings.skeleton_recall, self.label_manager)
+
+    def configure_rotation_dummyDA_mirroring_and_inital_patch_size(self) -> tuple[Any, ...]:
+        rotation, flat, crop, mirror_axes = (
+            super().configure_rotation_dummyDA_mirroring_and_inital_patch_size()
+        )
+        if self.settings.augmentation == "photograph":  # what is shrunk must still fill the patch
+            crop = np.rint(crop * PHOTOGRAPH_SCALES[1]).astype(int)
+        return rotation, flat, crop, mirror_axes
 
     def get_training_transforms(self, *arguments: Any, **options: Any) -> BasicTransform:
         stock = super().get_training_transforms(*arguments, **options)

@@ -109,7 +109,8 @@ def test_block_follows_equations_1_to_6(block, features, monkeypatch):
     for h, w, _ in STRINGS[::2]:
         both_axes = [windows(block, normalised, h, w, axis) for axis in (0, 1)]
         spatial, frequency = (
-            sum(aggregate(block.domains[domain], T) for T in both_axes) for domain in ("spatial", "frequency")
+            block.output_norms[domain](sum(aggregate(block.domains[domain], T) for T in both_axes))
+            for domain in ("spatial", "frequency")
         )
         expected[h * S : (h + 1) * S, w * S : (w + 1) * S] += fuse(block.fusion, spatial, frequency)
     monkeypatch.setenv("SWINMAMBA_BACKEND", "reference")

@@ -97,3 +97,14 @@ def test_the_whole_network_agrees_with_the_reference(variant, monkeypatch):
 def test_impossible_architectures_are_refused_by_name(options):
     with pytest.raises(ValueError, match=next(iter(options))):
         SWinMambaUNet(1, 2, **options)
+
+
+@pytest.mark.parametrize("variant", ["full", "m1", "m2", "m3"])
+def test_a_mamba_whose_weights_have_grown_does_not_drown_its_input(variant):
+    torch.manual_seed(0)
+    block = SWinMambaUNet(1, 2, variant, widths=(8, 16), block_stages=(1,)).encoder[1][-1]
+    for name, parameter in block.named_parameters():
+        if name.endswith("_proj.weight"):
+            parameter.data *= 10
+    features = torch.randn(1, 16, 16, 16)
+    assert (block(features) - features).std() < 0.2

@@ -10,8 +10,10 @@ from nnunetv2.run.load_pretrained_weights import load_pretrained_weights
 from nnunetv2.run.run_training import get_trainer_from_args, maybe_load_checkpoint
 from nnunetv2.training.dataloading.nnunet_dataset import nnUNetDatasetBlosc2
 
-from nnunetv2_swinmamba import SWinMambaUNet
+from nnunetv2_swinmamba import Segmenter, SWinMambaUNet
+from nnunetv2_swinmamba.network.local_contrast import local_contrast
 from nnunetv2_swinmamba.training import guarded, presets
+from nnunetv2_swinmamba.training.augmentation import PHOTOGRAPH_SCALES
 from nnunetv2_swinmamba.training.plans import write_plans
 
 PREPROCESSED = "nnUNet_preprocessed/Dataset001_Trees"
@@ -153,7 +155,7 @@ def test_divergence_stops_training_and_keeps_the_last_good_checkpoint(workspace,
     assert all(parameter.isfinite().all() for parameter in resumed.network.parameters())
 
 
-@pytest.mark.parametrize("name", presets.__all__)
+@pytest.mark.parametrize("name", [name for name in presets.__all__ if "Stock" not in name])
 def test_every_named_trainer_trains_its_variant(workspace, name):
     training = brief(name, iterations="pass")
     training.run_training()
@@ -162,12 +164,49 @@ def test_every_named_trainer_trains_its_variant(workspace, name):
     assert training.lr_scheduler.completed_steps == 2  # three cases in batches of two
 
 
+def test_the_stock_network_trains_under_our_recipe_and_predicts(workspace):
+    training = brief(f"{TRAINER}_StockNetwork", patch_size=32, local_contrast=True)
+    training.run_training()
+    network = training.network
+    assert [stage[0].output_channels for stage in network.encoder.stages] == [32, 64, 128, 256]
+    assert network.decoder.seg_layers[-1].bias[1] < -2.5
+    assert all(p in training.optimizer.state for p in network.parameters() if p.requires_grad)
+    loaded = Segmenter.load(training.output_folder, device="cpu").model.networks["0"]
+    images = torch.randn(1, 1, 32, 32)
+    torch.testing.assert_close(loaded(images), network(images))
+    torch.testing.assert_close(loaded(images), loaded.forward(local_contrast(images)))
+
+
+def test_the_stock_network_gets_the_same_gradient_from_one_crop_as_from_two(workspace):
+    """torch's instance norm on the CPU would break this if the gradient came channels last."""
+    training = brief(f"{TRAINER}_StockNetwork", patch_size=32)
+    training.initialize()
+    images, labels = torch.randn(1, 1, 32, 32).double(), torch.randint(2, (1, 1, 32, 32))
+    network = training.network.double()
+    one, two = (
+        torch.autograd.grad(
+            training.loss(network(images.repeat(count, 1, 1, 1)), labels.repeat(count, 1, 1, 1)),
+            next(network.parameters()),
+        )
+        for count in (1, 2)
+    )
+    torch.testing.assert_close(one, two)
+
+
+def test_shrunk_photographs_still_fill_the_patch(workspace):
+    training = brief(augmentation="photograph", local_contrast=True)
+    training.run_training()
+    crop = training.configure_rotation_dummyDA_mirroring_and_inital_patch_size()[2]
+    assert min(crop) >= 48 * PHOTOGRAPH_SCALES[1]
+    assert np.isfinite(training.logger.get_value("train_losses", -1))
+
+
 def test_the_stock_plans_serve_as_they_are(workspace):
     training = trainer(plans="nnUNetPlans", name=f"{TRAINER}_Paper")
     training.initialize()
     assert training.configuration_manager.patch_size == [128, 128]  # the images are smaller than 256
     assert (training.batch_size, training.num_epochs, training.num_iterations_per_epoch) == (1, 800, 3)
-    assert training.initial_lr == 1e-4
+    assert (type(training.optimizer), training.initial_lr) == (torch.optim.AdamW, 1e-4)
 
 
 def test_a_and_d_are_spared_weight_decay(workspace):
