@@ -43,7 +43,7 @@ def test_no_vessel_is_invented_and_no_large_one_dropped():
 
 def test_a_long_faint_path_is_no_bridge():
     probabilities = broken_vessel()
-    probabilities[10:14, 100:200] = 0.05
+    probabilities[10:14, 100:200] = 0.1
     assert label(connected(probabilities)).max() == 2
 
 
@@ -53,6 +53,20 @@ def test_a_speck_goes_but_vessels_that_are_all_small_stay():
     assert np.array_equal(connected(specks), specks > 0.5)
     assert np.array_equal(connected(broken_vessel() + specks), broken_vessel() > 0.5)
     assert not connected(0 * specks).any()
+
+
+def test_a_short_vessel_that_the_network_is_sure_of_stays():
+    probabilities = broken_vessel()
+    probabilities[50:, 20:22] = 0.999  # as where a vessel enters an OCTA image from outside
+    assert np.array_equal(connected(probabilities), probabilities > 0.5)
+
+
+def test_no_bridge_is_built_to_a_doubtful_speck():
+    probabilities = broken_vessel()
+    probabilities[14:20, 20] = 0.4
+    for peak, kept in ((0.6, False), (0.95, True)):
+        probabilities[20:22, 20:22] = peak
+        assert connected(probabilities)[14:].any() == kept
 
 
 @given(st.integers(0, 1000), st.integers(1, 70), st.integers(1, 70))

@@ -1,4 +1,5 @@
 import sys
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -33,7 +34,9 @@ def _refuse_if_all_unreadable(inputs: tuple[Path, ...]) -> None:
 @click.argument(
     "inputs", nargs=-1, required=True, type=click.Path(exists=True, readable=False, path_type=Path)
 )
-@click.option("-m", "--model", required=True, help="An nnU-Net results folder or an exported folder.")
+@click.option(
+    "-m", "--model", required=True, help="fundus, octa, an nnU-Net results folder or an exported folder."
+)
 @click.option("-o", "--output", required=True, type=click.Path(file_okay=False, path_type=Path))
 @_fold_option
 @device_option
@@ -43,6 +46,9 @@ def _refuse_if_all_unreadable(inputs: tuple[Path, ...]) -> None:
 @click.option("--mirror/--no-mirror", default=Options.mirror, help="Average over four mirror images.")
 @click.option(
     "--connect/--no-connect", default=Options.connect, help="Join fragments and drop stray islands."
+)
+@click.option(
+    "--field-diameter", type=float, help="For a crop of a fundus photograph: the whole field's, in pixels."
 )
 @click.option("--overwrite", is_flag=True, help="Replace earlier results of the same names.")
 def predict(
@@ -59,6 +65,7 @@ def predict(
     Writes OUT/masks, OUT/overlays and a record of the run.
 
     \b
+      swinmamba predict photo.jpg -m fundus -o out
       swinmamba predict photos/ -m my-model -o out
     """
     _refuse_if_all_unreadable(inputs)
@@ -84,7 +91,14 @@ def predict(
 @click.option("-o", "--output", required=True, type=click.Path(path_type=Path), help="A new folder.")
 @_fold_option
 @click.option("--float16", is_flag=True, help="Half the size, with weights rounded.")
-def export(model: str, output: Path, folds: tuple[str, ...], float16: bool) -> None:
+@click.option(
+    "--field-diameter",
+    type=float,
+    help="For fundus models: the round field's, in pixels of the training images. Inputs get scaled to it.",
+)
+def export(
+    model: str, output: Path, folds: tuple[str, ...], float16: bool, field_diameter: float | None
+) -> None:
     """Save a model as a small folder that is safe to share.
 
     \b
@@ -93,5 +107,7 @@ def export(model: str, output: Path, folds: tuple[str, ...], float16: bool) -> N
     from nnunetv2_swinmamba.inference.model import export_model, load_model
 
     loaded = load_model(model, folds)
+    if field_diameter is not None:
+        loaded = replace(loaded, field_diameter=field_diameter)
     export_model(loaded, output, float16)
     click.echo(f"Exported fold {', '.join(loaded.networks)} to {output}")

@@ -14,11 +14,20 @@ _TILE = 1024  # the search goes tile by tile, which bounds its memory
 
 
 class Limits(NamedTuple):
-    least_probability: float = 0.03  # no bridge crosses a pixel below this
-    bridge_cost: float = 60.0  # the most that a bridge's sum of -log(probability) may be
+    least_probability: float = 0.05  # no bridge crosses a pixel below this
+    bridge_cost: float = 45.0  # the most that a bridge's sum of -log(probability) may be
     # An island is dropped only if it is small both in itself and beside the largest tree.
     island_pixels: int = 200
     island_share: float = 0.1
+    # Nor is it dropped if its highest probability reaches these: before bridges are sought, and afterwards.
+    worth_joining: float = 0.9
+    sure_alone: float = 0.995
+
+    def scaled(self, zoom: float) -> "Limits":
+        """For an image that is this many times as wide as what the network saw."""
+        return self._replace(
+            bridge_cost=self.bridge_cost * zoom, island_pixels=round(self.island_pixels * zoom**2)
+        )
 
 
 _DEFAULT_LIMITS = Limits()
@@ -27,13 +36,19 @@ _DEFAULT_LIMITS = Limits()
 def connect_vessels(
     mask: np.ndarray, probabilities: np.ndarray, limits: Limits = _DEFAULT_LIMITS
 ) -> np.ndarray:
-    return drop_islands(join_fragments(mask, probabilities, limits), limits)
+    joined = join_fragments(
+        drop_islands(mask, probabilities >= limits.worth_joining, limits), probabilities, limits
+    )
+    return drop_islands(joined, probabilities >= limits.sure_alone, limits)
 
 
-def drop_islands(mask: np.ndarray, limits: Limits) -> np.ndarray:
+def drop_islands(mask: np.ndarray, sure: np.ndarray, limits: Limits) -> np.ndarray:
+    """Drops the small fragments that hold no sure pixel."""
     fragments, _ = ndimage.label(mask, _EIGHT_NEIGHBOURS)
     sizes = np.bincount(fragments[mask], minlength=1)
-    return mask & (sizes >= min(limits.island_pixels, limits.island_share * sizes.max()))[fragments]
+    kept = sizes >= min(limits.island_pixels, limits.island_share * sizes.max())
+    kept[fragments[sure]] = True
+    return mask & kept[fragments]
 
 
 class _Bridges(NamedTuple):

@@ -76,7 +76,7 @@ def _stamp_of(path: Path) -> str | None:
 class _Writer:
     def __init__(self, segmenter: Segmenter, output: Path, kinds: set[str], overwrite: bool) -> None:
         self.segmenter, self.output, self.kinds, self.overwrite = segmenter, output, kinds, overwrite
-        model = segmenter.model
+        model, options = segmenter.model, dataclasses.asdict(segmenter.options)
         self.record: dict[str, Any] = {
             "model": {
                 "source": str(model.source),
@@ -84,7 +84,7 @@ class _Writer:
                 "folds": list(model.networks),
                 "sha256": model.digest(),
             },
-            "settings": dataclasses.asdict(segmenter.options),
+            "settings": {name: value for name, value in options.items() if value is not None},
             "device": str(segmenter.device),
             "backend": backend_for(segmenter.device).name,
             "versions": {

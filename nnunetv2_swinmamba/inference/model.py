@@ -21,11 +21,13 @@ from torch import nn
 
 from dataset_conversion.errors import InputError
 from nnunetv2_swinmamba.inference.description import Description
+from nnunetv2_swinmamba.inference.field_of_view import LEAST_DIAMETER
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 MANIFEST = "model.json"
 SHIPPED_MODELS = Path(__file__).parent / "models"
 _CHECKPOINT = "checkpoint_final.pth"
+_MOST_DIAMETER = 5000
 
 # nnU-Net's checkpoints hold its log as NumPy scalars, which NumPy 1 and 2 pickle under different names.
 _make_scalar = np.float32(0).__reduce__()[0]
@@ -42,10 +44,17 @@ class Model:
     source: Path
     description: Description
     networks: dict[str, nn.Module]  # by fold
+    field_diameter: float | None = None  # in pixels, of the round field of view in the training images
+
+    def __post_init__(self) -> None:
+        if self.field_diameter is not None and not LEAST_DIAMETER <= self.field_diameter <= _MOST_DIAMETER:
+            raise InputError(f"A model's field diameter must be from {LEAST_DIAMETER} to {_MOST_DIAMETER}.")
 
     def digest(self) -> str:
         """Equal for a results folder and its export."""
         digest = hashlib.sha256(json.dumps(dataclasses.asdict(self.description), sort_keys=True).encode())
+        if self.field_diameter:
+            digest.update(f"{self.field_diameter:g}".encode())
         for network in self.networks.values():
             for tensor in network.state_dict().values():
                 digest.update(tensor.cpu().numpy().tobytes())
@@ -146,7 +155,7 @@ def _load_exported(folder: Path, wanted: Sequence[str]) -> Model:
     }
     for fold, network in networks.items():
         safetensors.torch.load_model(network, folder / f"fold_{fold}.safetensors")
-    return Model(folder, description, networks)
+    return Model(folder, description, networks, manifest.get("field_diameter"))
 
 
 def export_model(model: Model, folder: Path, float16: bool = False) -> None:
@@ -168,6 +177,7 @@ def export_model(model: Model, folder: Path, float16: bool = False) -> None:
     manifest = {
         "format_version": FORMAT_VERSION,
         "folds": list(model.networks),
+        "field_diameter": model.field_diameter,
         "description": dataclasses.asdict(model.description),
     }
     (folder / MANIFEST).write_text(json.dumps(manifest, indent=1) + "\n")  # last: it makes the folder a model

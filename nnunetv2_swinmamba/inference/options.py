@@ -10,6 +10,7 @@ class Options:
     tile_step: float = 0.5  # between tiles, as a share of their side
     mirror: bool = False  # average over the four mirror images
     connect: bool = True  # join fragments and drop stray islands
+    field_diameter: float | None = None  # in pixels, for crops that do not show the round field of view
 
     def __post_init__(self) -> None:
         if not 0.1 <= self.tile_step <= 1:

@@ -40,7 +40,8 @@ def first_tokenizer(segmenter: Segmenter) -> tuple[SWinMambaUNet, SWToken, int]:
 def window_corners(segmenter: Segmenter, image: np.ndarray) -> tuple[np.ndarray, int]:
     """Each window's top-left (row, column) in the image, as (strings, axis, L, 2), and a window's side."""
     network, tokenizer, scale = first_tokenizer(segmenter)
-    data, properties = segmenter.preprocess(image)
+    view = segmenter.view(image)
+    data, properties = segmenter.preprocess(view.of(image) if view else image)
     found: list[Strings] = []
     corners = []
     with tokenizer.register_forward_hook(lambda module, inputs, strings: found.append(strings)):
@@ -57,7 +58,9 @@ def window_corners(segmenter: Segmenter, image: np.ndarray) -> tuple[np.ndarray,
             patches = np.moveaxis(np.indices(drift.shape[:2]), 0, -1) * tokenizer.window
             corners.append((origin + scale * (patches[:, :, None, None] + offsets)).reshape(-1, 2, length, 2))
     in_image = np.concatenate(corners) + np.array(properties["bbox_used_for_cropping"])[1:, 0]
-    return in_image[..., :: -1 if segmenter.plans.transpose_forward[1] == 2 else 1], scale * tokenizer.window
+    upright = in_image[..., :: -1 if segmenter.plans.transpose_forward[1] == 2 else 1]
+    side = scale * tokenizer.window
+    return (view.to_photograph(upright), round(side / view.zoom)) if view else (upright, side)
 
 
 def _tiles(data: Tensor, size: list[int]) -> Iterator[tuple[np.ndarray, Tensor]]:

@@ -16,9 +16,10 @@ from torch import Tensor, nn
 
 from dataset_conversion.errors import InputError
 from dataset_conversion.images import canonical_image, to_channels
-from nnunetv2_swinmamba.inference.connectivity import connect_vessels
+from nnunetv2_swinmamba.inference.connectivity import Limits, connect_vessels
 from nnunetv2_swinmamba.inference.description import SCALE_FREE_NORMALISATIONS
 from nnunetv2_swinmamba.inference.devices import choose_device
+from nnunetv2_swinmamba.inference.field_of_view import View, find_field, whole_frame
 from nnunetv2_swinmamba.inference.model import Model, load_model
 from nnunetv2_swinmamba.inference.options import Options
 
@@ -32,6 +33,8 @@ class Segmenter:
     """`Segmenter.load(model)(image)` gives the boolean vessel mask of an (H, W) or (H, W, channels) array."""
 
     def __init__(self, model: Model, device: torch.device, options: Options, progress: bool = False) -> None:
+        if options.field_diameter is not None and model.field_diameter is None:
+            raise InputError("This model takes images at their own size, so it needs no field diameter.")
         self.model, self.device, self.options = model, device, options
         self.plans = PlansManager(model.description.plans)
         self.configuration = self.plans.get_configuration(model.description.configuration)
@@ -47,7 +50,7 @@ class Segmenter:
         progress: bool = False,
         **options: Any,
     ) -> "Segmenter":
-        """`options` are `tile_step`, `mirror` and `connect`."""
+        """`options` are `tile_step`, `mirror`, `connect` and `field_diameter`."""
         chosen_device, chosen_options = choose_device(device), Options(**options)
         return cls(load_model(model, folds), chosen_device, chosen_options, progress)
 
@@ -69,6 +72,14 @@ class Segmenter:
     def __call__(self, image: np.ndarray) -> np.ndarray:
         return self.segment(image).mask
 
+    def view(self, image: np.ndarray) -> View | None:
+        """How a model for fundus photographs looks at this canonical image. Other models take it as it is."""
+        if self.model.field_diameter is None:
+            return None
+        given = self.options.field_diameter
+        field = find_field(image) if given is None else whole_frame(image, given)
+        return View(field, image.shape, self.model.field_diameter)
+
     def preprocess(self, image: np.ndarray) -> tuple[Tensor, dict[str, Any]]:
         """The network's input (channels, 1, H', W'), and nnU-Net's record of how it was cropped."""
         channels = to_channels(canonical_image(image), self.model.description.channels)
@@ -86,8 +97,17 @@ class Segmenter:
         )  # fmt: skip
         return torch.from_numpy(data), properties
 
-    @torch.inference_mode()
     def segment(self, image: np.ndarray) -> Segmentation:
+        image = canonical_image(image)
+        if view := self.view(image):
+            probabilities = view.back(self._run_network(view.of(image)).probabilities)
+            result, limits = Segmentation(probabilities > 0.5, probabilities), Limits().scaled(1 / view.zoom)
+        else:
+            result, limits = self._run_network(image), Limits()
+        return result._replace(mask=connect_vessels(*result, limits)) if self.options.connect else result
+
+    @torch.inference_mode()
+    def _run_network(self, image: np.ndarray) -> Segmentation:
         data, properties = self.preprocess(image)
         with torch.cuda.device(self.device) if self.device.type == "cuda" else nullcontext():
             folds = (
@@ -98,5 +118,4 @@ class Segmenter:
             logits, self.plans, self.configuration, self._predictors[0].label_manager, properties,
             return_probabilities=True, num_threads_torch=torch.get_num_threads(),
         )  # fmt: skip
-        mask, vessel = labels[0] > 0, probabilities[-1, 0].astype(np.float32)
-        return Segmentation(connect_vessels(mask, vessel) if self.options.connect else mask, vessel)
+        return Segmentation(labels[0] > 0, probabilities[-1, 0].astype(np.float32))

@@ -148,6 +148,22 @@ def test_an_export_predicts_alike_without_unpickling(model, unseen, tmp_path, mo
     assert "Upgrade" in swinmamba("predict", unseen, "-m", "exact", "-o", tmp_path / "out", fails=True)
 
 
+def test_an_export_with_a_field_diameter_scales_what_it_is_given(model, unseen, tmp_path):
+    image = pixels(unseen / "tree00.png")
+    swinmamba("export", model, "-o", tmp_path / "round", "--field-diameter", 200)
+    assert "must be from" in swinmamba(
+        "export", model, "-o", tmp_path / "no", "--field-diameter", 0, fails=True
+    )
+    plain, scaling = Segmenter.load(model), Segmenter.load(tmp_path / "round", field_diameter=400)
+    assert plain.model.digest() != scaling.model.digest()
+    enlarged = np.asarray(Image.fromarray(image).resize((200, 200), Image.Resampling.LANCZOS))
+    assert (scaling(enlarged) == plain(image).repeat(2, 0).repeat(2, 1)).mean() > 0.95
+    assert window_corners(scaling, enlarged)[1] == 2 * window_corners(plain, image)[1]
+    command = "predict", unseen, "-o", tmp_path / "out", "-m"
+    assert "tree00.png: no round field" in swinmamba(*command, tmp_path / "round", fails=True)
+    assert "needs no field diameter" in swinmamba(*command, model, "--field-diameter", 200, fails=True)
+
+
 def test_a_stock_nnunet_model_loads_and_exports(model, trained, unseen, tmp_path):
     shutil.copy(trained / "nnUNet_preprocessed/Dataset001_Trees/nnUNetPlans.json", model / "plans.json")
     with edited_json(model / "plans.json") as plans:

@@ -1,0 +1,179 @@
+"""Finding the round field of a fundus photograph, and showing it to a model at the size it was trained on."""
+
+from dataclasses import dataclass
+from itertools import product
+from typing import NamedTuple
+
+import numpy as np
+from PIL import Image, ImageDraw
+from scipy import ndimage
+from scipy.spatial import ConvexHull
+
+from dataset_conversion.errors import InputError
+
+LEAST_DIAMETER = 100  # pixels
+RIM = 0.005  # of the diameter: this much of the field's edge is never marked
+_SURVEY_SIDE = 640  # the field is found on a copy no larger than this
+_FAINTEST = (0.1, 0.03)  # the field's darkest part, as a share of its usual contrast with the surround
+_MOST_ELONGATED = 1.8
+_MOST_CROPPING = 50
+_TRIALS = 500
+
+
+@dataclass(frozen=True)
+class Field:
+    diameter: float
+    outline: np.ndarray  # (points, 2): x and y of a convex polygon, with pixel centres at halves
+    rim: float  # pixels
+
+
+def find_field(image: np.ndarray) -> Field:
+    """The field may be cut off by the frame or by bars, and its surround may have any one colour."""
+    shrink = -(-max(image.shape[:2]) // _SURVEY_SIDE)
+    planes = (Image.fromarray(plane).convert("F").reduce(shrink) for plane in _planes(image))
+    small = np.dstack([np.asarray(plane) for plane in planes])
+    side = max(1, min(small.shape[:2]) // 50)
+    ends = np.r_[:side, -side:0]
+    corners = np.median(small[np.ix_(ends, ends)], axis=(0, 1))
+    # A figure can have a white margin around the photograph's own dark surround.
+    darkest = np.quantile(small, 0.02, axis=(0, 1))
+    for faintest, surrounds in product(_FAINTEST, ([corners], [corners, darkest])):
+        field = _field_against(small, surrounds, faintest)
+        if field is not None and field.diameter * shrink >= LEAST_DIAMETER:
+            return Field(field.diameter * shrink, field.outline * shrink, field.rim * shrink)
+    raise InputError(
+        f"no round field of view of at least {LEAST_DIAMETER} pixels was found, so the scale is unknown. "
+        "For a crop of a fundus photograph, give the whole field's diameter in pixels with --field-diameter"
+    )
+
+
+def whole_frame(image: np.ndarray, diameter: float) -> Field:
+    """The field of a crop that lies inside it."""
+    height, width = image.shape[:2]
+    if not max(height, width, LEAST_DIAMETER) <= diameter <= _MOST_CROPPING * min(height, width):
+        raise InputError(
+            f"a field of {diameter:g} pixels does not suit a crop of {width}×{height}: its diameter must be "
+            f"from the crop's longer side to {_MOST_CROPPING} times its shorter, "
+            f"and at least {LEAST_DIAMETER}"
+        )
+    return Field(diameter, np.array([[0, 0], [width, 0], [width, height], [0, height]], float), 0)
+
+
+def _planes(image: np.ndarray) -> np.ndarray:
+    return np.moveaxis(np.atleast_3d(image), -1, 0)
+
+
+def _field_against(image: np.ndarray, surrounds: list[np.ndarray], faintest: float) -> Field | None:
+    contrast = ndimage.median_filter(np.min([np.abs(image - each).max(-1) for each in surrounds], 0), 3)
+    lit = ndimage.grey_opening(contrast, 5) > faintest * np.quantile(contrast, 0.9)  # without lettering
+    pieces, count = ndimage.label(lit)
+    if not count:
+        return None
+    depth = ndimage.distance_transform_edt(np.pad(lit, 1))[1:-1, 1:-1]
+    depths = ndimage.maximum(depth, pieces, np.arange(1, count + 1))
+    thickest = [number + 1 for number in np.argsort(-depths)[:4] if depths[number] > depths.max() / 2]
+    fields = [field for number in thickest if (field := _round_field(pieces == number, contrast))]
+    if len(fields) > 1:
+        raise InputError("it shows several fields of view. Crop it to one photograph")
+    return fields[0] if fields else None
+
+
+def _round_field(piece: np.ndarray, contrast: np.ndarray) -> Field | None:
+    piece = ndimage.binary_fill_holes(piece)
+    edge = piece & ~ndimage.binary_erosion(piece, border_value=1)
+    ellipse = _find_ellipse(np.argwhere(edge).astype(float), max(piece.shape))
+    if ellipse is None:
+        return None
+    distance = ellipse.distance(np.moveaxis(np.indices(piece.shape), 0, -1))
+    disc, radius = distance <= 0.5, ellipse.radius
+    if (piece & disc).sum() < max(0.9 * piece.sum(), 0.6 * disc.sum(), radius**2):
+        return None
+    # Fading light has round contours too, but no step.
+    within, beyond = (contrast[np.abs(distance - side * 0.03 * radius) < 1] for side in (-1, 1))
+    if not beyond.size or np.quantile(within, 0.75) < 2 * np.median(beyond):
+        return None
+    # The disc cuts off the camera's notch, and the hull restores dark parts of the field.
+    inside, diameter = np.argwhere(piece & disc)[:, ::-1] + 0.5, 2 * radius + 1
+    return Field(diameter, inside[ConvexHull(inside).vertices], RIM * diameter)
+
+
+class _Ellipse(NamedTuple):
+    """Upright, since a photograph may have been resized to another shape."""
+
+    centre: np.ndarray
+    radii: np.ndarray
+
+    @classmethod
+    def through(cls, points: np.ndarray) -> "_Ellipse":
+        middle = points.mean(0)
+        terms = np.c_[(points - middle) ** 2, points - middle]
+        squares, slopes = np.linalg.lstsq(terms, np.ones(len(points)), rcond=None)[0].reshape(2, 2)
+        squares = squares.clip(1e-12)  # other curves come out too large to be accepted
+        centre = -slopes / (2 * squares)
+        return cls(middle + centre, np.sqrt((1 + squares @ centre**2) / squares))
+
+    @property
+    def radius(self) -> float:
+        return float(np.sqrt(self.radii.prod()))
+
+    def distance(self, points: np.ndarray) -> np.ndarray:
+        """Negative inside."""
+        return (np.linalg.norm((points - self.centre) / self.radii, axis=-1) - 1) * self.radius
+
+
+def _find_ellipse(points: np.ndarray, frame: int) -> _Ellipse | None:
+    """Of many through four of the points, the one that most others lie on, refined on those."""
+
+    def near(ellipse: _Ellipse) -> np.ndarray:
+        if ellipse.radii.max() > min(frame, _MOST_ELONGATED * ellipse.radii.min()):
+            return points[:0]
+        return points[np.abs(ellipse.distance(points)) < max(1, 0.008 * ellipse.radius)]
+
+    if len(points) < 20:
+        return None
+    trials = np.random.default_rng(0).choice(points, (_TRIALS, 4))
+    best = max((near(_Ellipse.through(trial)) for trial in trials), key=len)
+    return _Ellipse.through(best) if len(best) >= len(points) / 3 else None
+
+
+class View:
+    """The field alone, on black, scaled to a diameter; and the way back to the photograph."""
+
+    def __init__(self, field: Field, shape: tuple[int, ...], diameter: float) -> None:
+        self.field, self.shape, self.zoom = field, shape[:2], diameter / field.diameter
+        self.start = np.floor(field.outline.min(0)).astype(int).clip(0)
+        self.stop = np.minimum(np.ceil(field.outline.max(0)).astype(int), shape[1::-1])
+        self.size = np.rint((self.stop - self.start) * self.zoom).astype(int).clip(1)
+        self._box = slice(self.start[1], self.stop[1]), slice(self.start[0], self.stop[0])
+
+    def of(self, image: np.ndarray) -> np.ndarray:
+        """A canonical image's view, as (H, W, channels) of its own type."""
+        planes = [_resize(plane[self._box], self.size, Image.Resampling.LANCZOS) for plane in _planes(image)]
+        pixels = np.rint(np.dstack(planes)).clip(0, np.iinfo(image.dtype).max).astype(image.dtype)
+        return pixels * self._inside(self.size, rim=0)[..., None]
+
+    def back(self, probabilities: np.ndarray) -> np.ndarray:
+        """From the view to the photograph, where all but the field within its rim is 0."""
+        size = self.stop - self.start
+        result = np.zeros(self.shape, np.float32)
+        result[self._box] = _resize(probabilities, size, Image.Resampling.BICUBIC).clip(0, 1)
+        result[self._box] *= self._inside(size, self.field.rim)
+        return result
+
+    def to_photograph(self, positions: np.ndarray) -> np.ndarray:
+        """Rows and columns (..., 2) of the view, as those of the photograph."""
+        return self.start[::-1] + positions / self.zoom
+
+    def _inside(self, size: np.ndarray, rim: float) -> np.ndarray:
+        outline = (self.field.outline - self.start) * size / (self.stop - self.start) - 0.5
+        points = [tuple(point) for point in np.rint(outline)]
+        picture = Image.new("1", tuple(size))
+        pen = ImageDraw.Draw(picture)
+        pen.polygon(points, fill=1)
+        if rim:
+            pen.line([*points, *points[:2]], fill=0, width=2 * round(rim) + 1, joint="curve")
+        return np.asarray(picture)
+
+
+def _resize(plane: np.ndarray, size: np.ndarray, method: Image.Resampling) -> np.ndarray:
+    return np.asarray(Image.fromarray(plane.astype(np.float32)).resize(tuple(size), method))
