@@ -55,7 +55,8 @@ def _gate_and_project(
 ) -> Tensor:
     gated = y.flatten(-2) * F.silu(F.linear(tokens, gate_proj.flatten(0, 1)))
     out_proj = torch.cat([forward.out_proj, backward.out_proj], 1)
-    return F.linear(gated.to(out_proj.dtype), out_proj)
+    with torch.autocast(y.device.type, enabled=False):  # a trained layer's output can overflow float16
+        return F.linear(gated.to(out_proj.dtype), out_proj)
 
 
 def fourier_matrix(window: int, device: torch.device) -> Tensor:
@@ -91,9 +92,10 @@ def fused_backend(name: str, scan_sequences: SequenceKernel, scan_strings: Strin
         patches = to_patches(features, strings.window)
         if not spectral:
             return _gate_and_project(y, patches, gate_proj, forward, backward)
-        fourier = fourier_matrix(strings.window, features.device).to(features.dtype)
-        spectra = _transform(fourier, patches).unflatten(3, (-1, 2)).flatten(-2)
+        fourier = fourier_matrix(strings.window, features.device)
+        spectra = _transform(fourier.to(features.dtype), patches).unflatten(3, (-1, 2)).flatten(-2)
         result = _gate_and_project(y, spectra, gate_proj, forward, backward)
-        return _transform(fourier.T, result.unflatten(-1, (2, -1)).flatten(3, 4))
+        with torch.autocast(features.device.type, enabled=False):
+            return _transform(fourier.T.to(result.dtype), result.unflatten(-1, (2, -1)).flatten(3, 4))
 
     return Backend(name, bidirectional_mamba, aggregate_strings)

@@ -26,7 +26,7 @@ def mamba(tokens: Tensor, weights: MambaWeights) -> Tensor:
         low_rank_step, B, C = (x_proj @ u).split([dt_proj.shape[1], A.shape[1], A.shape[1]], 1)
         raw_step, B, C = (part.contiguous() for part in (dt_proj @ low_rank_step, B, C))
         y = selective_scan_fn(u, raw_step, A, B, C, D, z=gate, delta_bias=dt_bias, delta_softplus=True)
-    return F.linear(y.mT.to(weights.out_proj.dtype), weights.out_proj)
+        return F.linear(y.mT.to(weights.out_proj.dtype), weights.out_proj)
 
 
 BACKEND = Backend(

@@ -57,7 +57,8 @@ def mamba(tokens: Tensor, weights: MambaWeights) -> Tensor:
     """One Mamba-1 layer over (batch, T, C)."""
     (inner, taps), states, rank = weights.conv_weight.shape, weights.A.shape[1], weights.dt_proj.shape[1]
     x, gate = F.linear(tokens, weights.in_proj).chunk(2, -1)
-    # Under autocast only the outer projections are half precision: the state sums thousands of terms.
+    # Under autocast only the input projection is half precision: the state sums thousands of terms, and
+    # a trained layer's output can be far beyond float16's range.
     with torch.autocast(tokens.device.type, enabled=False):
         conv_weight, conv_bias, x_proj, dt_proj, dt_bias, A, D = map(_at_least_float32, weights[1:-1])
         history = F.pad(_at_least_float32(x).mT, (taps - 1, 0))
@@ -65,7 +66,7 @@ def mamba(tokens: Tensor, weights: MambaWeights) -> Tensor:
         low_rank_step, B, C = F.linear(u, x_proj).split([rank, states, states], -1)
         step = F.softplus(F.linear(low_rank_step, dt_proj, dt_bias))
         y = (selective_scan(u, step, A, B, C) + D * u) * F.silu(_at_least_float32(gate))
-    return F.linear(y.to(weights.out_proj.dtype), weights.out_proj)
+        return F.linear(y.to(weights.out_proj.dtype), weights.out_proj)
 
 
 def bidirectional_mamba(

@@ -108,3 +108,18 @@ def test_a_mamba_whose_weights_have_grown_does_not_drown_its_input(variant):
             parameter.data *= 10
     features = torch.randn(1, 16, 16, 16)
     assert (block(features) - features).std() < 0.2
+
+
+@pytest.mark.parametrize("backend", ["reference", "numba"])
+@pytest.mark.parametrize("variant", ["m1", "m2", "m3"])
+def test_mamba_outputs_beyond_float16_survive_autocast(variant, backend, monkeypatch):
+    monkeypatch.setenv("SWINMAMBA_BACKEND", backend)
+    torch.manual_seed(0)
+    block = SWinMambaUNet(1, 2, variant, widths=(8, 16), block_stages=(1,)).encoder[1][-1]
+    for name, parameter in block.named_parameters():
+        if name.endswith(".D"):
+            parameter.data.fill_(1e8)
+    features = torch.randn(1, 16, 8, 8)
+    with torch.autocast("cpu", torch.float16):
+        result = block(features)
+    torch.testing.assert_close(result, block(features), atol=5e-3, rtol=0)
