@@ -1,0 +1,87 @@
+"""A model's scores on the cases that a fold held out, after each way of treating its masks."""
+
+import csv
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+from skimage.measure import label
+
+from dataset_conversion.images import read_image
+from dataset_conversion.json_files import read_json
+from dataset_conversion.masks import read_mask
+from nnunetv2_swinmamba.evaluation.metrics import score_masks
+from nnunetv2_swinmamba.inference.connectivity import connect_vessels
+
+SCORES = Path(__file__).parent / "scores"
+METRICS = ("dice", "cldice", "betti0_error")
+Record = dict[str, Any]
+
+
+class Case(NamedTuple):
+    name: str
+    group: str
+    image: np.ndarray
+    reference: np.ndarray
+
+
+def held_out_cases(raw: Path, fold: int) -> Iterator[Case]:
+    groups = read_json(raw / "groups.json")
+    for name in read_json(raw / "splits_final.json")[fold]["val"]:
+        image = np.dstack([read_image(file) for file in sorted(raw.glob(f"imagesTr/{name}_000?.png"))])
+        yield Case(name, groups[name], image, read_mask(raw / "labelsTr" / f"{name}.png"))
+
+
+def largest_component(mask: np.ndarray, _: np.ndarray) -> np.ndarray:
+    """The control: nearly every DCA1 label is one piece, so this alone gets its Betti-0 error near 0."""
+    pieces = label(mask)
+    return mask & (pieces == np.bincount(pieces[mask], minlength=1).argmax())
+
+
+AFTERWARDS: dict[str, Callable[[np.ndarray, np.ndarray], np.ndarray]] = {
+    "connect": connect_vessels,
+    "nothing": lambda mask, _: mask,
+    "largest component": largest_component,
+}
+
+
+def record(case: Case, mask: np.ndarray, **labels: Any) -> Record:
+    scores = score_masks(mask, case.reference)
+    return {"case": case.name, "group": case.group, **labels} | {
+        name: round(scores[name], 5) for name in METRICS
+    }
+
+
+def score_afterwards(case: Case, mask: np.ndarray, probabilities: np.ndarray) -> list[Record]:
+    return [record(case, step(mask, probabilities), afterwards=name) for name, step in AFTERWARDS.items()]
+
+
+def scores_of(records: Iterable[Record], **labels: str) -> np.ndarray:
+    """(images, METRICS) for the records with these labels."""
+    return np.array(
+        [[float(row[name]) for name in METRICS] for row in records if labels.items() <= row.items()]
+    )
+
+
+def format_means(scores: np.ndarray) -> str:
+    return "{:.4f}, {:.4f}, {:.2f}".format(*scores.mean(0))
+
+
+def markdown_table(header: list[str], rows: Iterable[list[str]]) -> str:
+    return "\n".join(f"| {' | '.join(cells)} |" for cells in (header, ["---"] * len(header), *rows))
+
+
+def write_records(path: Path, records: list[Record]) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    draft = path.with_suffix(".partial")
+    with draft.open("w", newline="", encoding="utf-8") as file:
+        table = csv.DictWriter(file, list(records[0]), lineterminator="\n")
+        table.writeheader()
+        table.writerows(records)
+    draft.replace(path)
+
+
+def read_records(path: Path) -> list[Record]:
+    with path.open(newline="", encoding="utf-8") as file:
+        return list(csv.DictReader(file))
