@@ -5,7 +5,7 @@ from batchgeneratorsv2.transforms.utils.random import RandomTransform
 from nnunetv2.utilities.label_handling.label_handling import LabelManager
 
 from nnunetv2_swinmamba.settings import Settings
-from nnunetv2_swinmamba.training.photographs import ChangeColour, ChangeLight
+from nnunetv2_swinmamba.training.photographs import AddSpots, ChangeColour, ChangeLight
 from nnunetv2_swinmamba.training.skeleton_recall import AppendCentreLines
 
 # Above 1 shrinks. Most cameras take a wider angle than CHASE-DB1's 30°, which makes their vessels thinner.
@@ -23,6 +23,7 @@ def adapt_transforms(stock: ComposeTransforms, settings: Settings, labels: Label
         spatial.p_rotation, spatial.p_scaling, spatial.scaling = 0.5, 0.6, PHOTOGRAPH_SCALES
         after_crop = transforms.index(spatial) + 1
         transforms[after_crop:after_crop] = [
+            RandomTransform(AddSpots(), 0.5),
             RandomTransform(ChangeLight(), 0.4),
             RandomTransform(ChangeColour(), 0.6),
         ]

@@ -1,4 +1,4 @@
-"""Augmentation for what differs between cameras: colour and light.
+"""Augmentation for what differs between cameras and eyes: colour, light and spots.
 
 The images are z-scored by now, so a change of white balance or exposure is already gone.
 """
@@ -34,3 +34,16 @@ class ChangeLight(ImageOnlyTransform):
         gain, haze = F.interpolate(torch.randn(1, 2, knots, knots), img.shape[1:], mode="bicubic")[0]
         black = img.amin((1, 2), keepdim=True)
         return black + (img - black) * (0.25 * gain).exp() + 0.15 * haze
+
+
+class AddSpots(ImageOnlyTransform):
+    """Round patches that are no vessel: the fovea, lesions, dust. Most are dark."""
+
+    def _apply_to_image(self, img: Tensor, **params: Any) -> Tensor:
+        rows, columns = torch.meshgrid(*map(torch.arange, img.shape[1:]), indexing="ij")
+        for row, column, size, sharpness, depth, sign in torch.rand(int(torch.randint(1, 6, ())), 6):
+            distance = torch.hypot(rows - row * img.shape[1], columns - column * img.shape[2])
+            spot = (-((distance / (5 * 10**size)) ** (1.5 + 3 * sharpness))).exp()  # 5 to 50 pixels in radius
+            colour = torch.empty(len(img), 1, 1).uniform_(0.3, 1)
+            img = img + (1 if sign < 0.25 else -1) * (0.15 + 0.85 * depth) * colour * spot
+        return img
