@@ -49,6 +49,12 @@ class SWinMambaUNet(nn.Module):
         self.head = nn.Sequential(OrderedDict(seg_layers=nn.Conv2d(widths[0], num_classes, 1)))
 
     def forward(self, images: Tensor) -> Tensor:
+        if self.architecture.output_norm or self.architecture.variant == "baseline":
+            return self._logits(images)
+        with torch.autocast(images.device.type, enabled=False):  # such blocks' outputs overflow float16
+            return self._logits(images)
+
+    def _logits(self, images: Tensor) -> Tensor:
         height, width = images.shape[-2:]
         multiple = self.architecture.size_multiple
         least_width = 2 ** len(self.encoder)  # the last stage needs two pixels to normalise

@@ -123,3 +123,13 @@ def test_mamba_outputs_beyond_float16_survive_autocast(variant, backend, monkeyp
     with torch.autocast("cpu", torch.float16):
         result = block(features)
     torch.testing.assert_close(result, block(features), atol=5e-3, rtol=0)
+
+
+def test_a_network_without_the_output_norm_survives_autocast():
+    torch.manual_seed(0)
+    network = SWinMambaUNet(1, 2, widths=(8, 16), block_stages=(1,), output_norm=False)
+    network.encoder[1][-1].domains["spatial"].forward_mamba.D.data.fill_(1e8)
+    images = torch.randn(1, 1, 16, 16)
+    with torch.autocast("cpu", torch.float16):
+        logits = network(images)
+    torch.testing.assert_close(logits, network(images))
