@@ -6,7 +6,8 @@ from PIL import Image, ImageDraw
 from skimage import data
 
 from dataset_conversion.errors import InputError
-from nnunetv2_swinmamba.inference.field_of_view import View, find_field, whole_frame
+from nnunetv2_swinmamba.inference.field_of_view import find_field, whole_frame
+from nnunetv2_swinmamba.inference.view import View
 
 RETINA = np.asarray(Image.fromarray(data.retina()).reduce(2))
 DIAMETER = 697.5  # the extent of its pixels brighter than 20

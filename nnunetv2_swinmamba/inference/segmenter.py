@@ -19,9 +19,10 @@ from dataset_conversion.images import canonical_image, to_channels
 from nnunetv2_swinmamba.inference.connectivity import Limits, connect_vessels
 from nnunetv2_swinmamba.inference.description import SCALE_FREE_NORMALISATIONS
 from nnunetv2_swinmamba.inference.devices import choose_device
-from nnunetv2_swinmamba.inference.field_of_view import View, find_field, whole_frame
+from nnunetv2_swinmamba.inference.field_of_view import find_field, whole_frame
 from nnunetv2_swinmamba.inference.model import Model, load_model
 from nnunetv2_swinmamba.inference.options import Options
+from nnunetv2_swinmamba.inference.view import View
 
 
 class Segmentation(NamedTuple):
