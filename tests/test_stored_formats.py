@@ -1,7 +1,7 @@
 """What users stored with a release must open in every later one. Never regenerate these files.
 
-`stored/version1` is a small model trained briefly on generated images, as a results folder and exported,
-with one image and the probabilities that release 0.1.0 gave for it.
+Each folder of `stored` is a small model trained briefly on generated images, as a results folder and
+exported, with the probabilities that its release gave for `image.png`. Version 1 is 0.1.0's, 2 is 0.2.0's.
 """
 
 from pathlib import Path
@@ -13,24 +13,32 @@ import torch
 from dataset_conversion.images import read_image
 from nnunetv2_swinmamba import Segmenter
 from nnunetv2_swinmamba.settings import recorded_settings
+from nnunetv2_swinmamba.training.muon import Muon
 from nnunetv2_swinmamba.training.optimisation import build_optimizer
 
-STORED = Path(__file__).parent / "stored" / "version1"
+STORED = Path(__file__).parent / "stored"
 
 
+@pytest.mark.parametrize("version", ["version1", "version2"])
 @pytest.mark.parametrize("model", ["results", "exported"])
-def test_version_1_models_give_their_probabilities(model):
-    segmenter = Segmenter.load(STORED / model, device="cpu", tile_step=0.5, mirror=False)
+def test_stored_models_give_their_probabilities(version, model):
+    segmenter = Segmenter.load(STORED / version / model, device="cpu", tile_step=0.5, mirror=False)
     probabilities = segmenter.segment(read_image(STORED / "image.png")).probabilities
     # nnU-Net adds up its tiles in float16.
-    np.testing.assert_allclose(probabilities, np.load(STORED / "probabilities.npy"), atol=5e-3)
+    np.testing.assert_allclose(probabilities, np.load(STORED / version / "probabilities.npy"), atol=5e-3)
 
 
-def test_a_version_1_run_continues_with_its_own_optimiser():
-    model = Segmenter.load(STORED / "results", device="cpu").model
-    settings = recorded_settings(model.description.planned())
-    optimizer = build_optimizer(model.networks["0"], settings, torch.device("cpu"))
-    checkpoint = torch.load(STORED / "results/fold_0/checkpoint_final.pth", weights_only=False)
+@pytest.mark.parametrize(("version", "kind"), [("version1", torch.optim.AdamW), ("version2", Muon)])
+def test_a_stored_run_continues_with_its_own_optimiser(version, kind):
+    results = STORED / version / "results"
+    model = Segmenter.load(results, device="cpu").model
+    network, settings = model.networks["0"], recorded_settings(model.description.planned())
+    optimizer = build_optimizer(network, settings, torch.device("cpu"))
+    checkpoint = torch.load(results / "fold_0/checkpoint_final.pth", weights_only=False)
     optimizer.load_state_dict(checkpoint["optimizer_state"])
-    assert type(optimizer) is torch.optim.AdamW
-    assert all(state["exp_avg"].shape == weight.shape for weight, state in optimizer.state.items())
+    assert type(optimizer) is kind
+    for weight in network.parameters():
+        weight.grad = torch.ones_like(weight)
+    optimizer.step()
+    steps = settings.epochs * settings.iterations
+    assert {optimizer.state[weight]["step"].item() for weight in network.parameters()} == {steps + 1}
