@@ -85,7 +85,8 @@ def _summarise_backward(
         grad_raw = (grad_drive * u_t + grad_decay) / (1 + tl.exp(-raw))
         grad_rate = step_sum * inherited + tl.sum(by_state * (drive * later), 0, keep_dims=True)
 
-        scanned = has_d & (chunk >= first_kept)  # elsewhere nothing has been written yet
+        # Elsewhere nothing has been written yet. Triton 3.9's interpreter makes integers of `mask & scalar`.
+        scanned = d < tl.where(chunk >= first_kept, inner, 0)
         tl.store(grad_u + at, tl.load(grad_u + at, scanned, 0.0) + grad_drive * step, has_d)
         tl.store(grad_raw_step + at, tl.load(grad_raw_step + at, scanned, 0.0) + grad_raw, has_d)
         tl.store(grad_A + state, tl.load(grad_A + state, has_state, 0.0) + grad_rate, has_state)
