@@ -15,7 +15,10 @@ if TYPE_CHECKING:
 REQUIRED_PACKAGES = ("nnunetv2-swinmamba", "nnunetv2", "torch", "numba")
 OPTIONAL_PACKAGES = ("triton", "mamba-ssm", "causal-conv1d")
 PATH_VARIABLES = ("nnUNet_raw", "nnUNet_preprocessed", "nnUNet_results")
-TRAINERS = tuple(f"nnUNetTrainerSWinMamba{end}" for end in ("", "_Paper", "_Baseline", "_M1", "_M2", "_M3"))
+TRAINERS = tuple(
+    f"nnUNetTrainerSWinMamba{end}"
+    for end in ("", "_Paper", "_Baseline", "_M1", "_M2", "_M3", "_StockNetwork")
+)
 REINSTALL = "Install nnunetv2-swinmamba again with pip, in the environment that runs nnU-Net."
 
 

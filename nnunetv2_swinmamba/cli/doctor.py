@@ -20,7 +20,7 @@ def doctor() -> None:
     for section in SECTIONS:
         click.secho(section, bold=True)
         for status, subject, detail in examine(section):
-            click.echo(f"  {click.style(status.ljust(4), fg=COLOURS[status])}  {subject:32}{detail}")
+            click.echo(f"  {click.style(status.ljust(4), fg=COLOURS[status])}  {subject:36} {detail}")
             failures += status == "FAIL"
     if failures:
         raise click.ClickException(f"{failures} of the checks failed; each says above what to do.")

@@ -6,6 +6,7 @@ from click.testing import CliRunner
 
 from nnunetv2_swinmamba import diagnosis
 from nnunetv2_swinmamba.cli.doctor import doctor
+from nnunetv2_swinmamba.training import presets
 
 
 @pytest.fixture(autouse=True)
@@ -19,7 +20,7 @@ def test_a_sound_installation_passes(nnunet_folders):
     lines = [
         rf"torch +{re.escape(torch.__version__.split('+')[0])}",
         *(rf"{name} +{re.escape(str(folder))}" for name, folder in nnunet_folders.items()),
-        *(rf"{name} +nnU-Net finds it" for name in diagnosis.TRAINERS),
+        *(rf"{name} +nnU-Net finds it" for name in presets.__all__),
         r"numba on cpu +Agrees with the float64 reference to \de-0[5-8]",
         r"choice on cuda:\d+ +(triton|mamba-ssm)" if torch.cuda.is_available() else "choice on cpu +numba",
     ]
