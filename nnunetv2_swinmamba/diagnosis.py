@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 REQUIRED_PACKAGES = ("nnunetv2-swinmamba", "nnunetv2", "torch", "numba")
 OPTIONAL_PACKAGES = ("triton", "mamba-ssm", "causal-conv1d")
 PATH_VARIABLES = ("nnUNet_raw", "nnUNet_preprocessed", "nnUNet_results")
+# Not imported from the presets, so that doctor still runs where nnU-Net does not import.
 TRAINERS = tuple(
     f"nnUNetTrainerSWinMamba{end}"
     for end in ("", "_Paper", "_Baseline", "_M1", "_M2", "_M3", "_StockNetwork")

@@ -38,6 +38,8 @@ def test_a_stored_run_continues_with_its_own_optimiser(version, kind):
     optimizer.load_state_dict(checkpoint["optimizer_state"])
     assert type(optimizer) is kind
     for weight in network.parameters():
+        state = optimizer.state[weight]
+        assert {state[name].shape for name in state if name != "step"} == {weight.shape}
         weight.grad = torch.ones_like(weight)
     optimizer.step()
     steps = settings.epochs * settings.iterations
