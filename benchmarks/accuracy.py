@@ -50,7 +50,7 @@ def tables(dataset: str, folder: Path) -> str:
         cells = ["not yet run", "", "", ""]
         if row in records:
             cells = [format_means(scores_of(records[row], afterwards=name)) for name in AFTERWARDS]
-            cells.append(records[row][0]["training_minutes"])
+            cells.append("{training_minutes} on {hardware}".format_map(records[row][0]))
         means.append([TITLES[row], *cells, PAPER.get(f"{dataset}-{row}", "")])
     header = ["", "`predict`", "`--no-connect`", "largest piece only", "minutes", "the paper"]
     differences = [

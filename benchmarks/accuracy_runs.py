@@ -8,6 +8,7 @@ import torch
 from held_out import held_out_cases, score_afterwards, write_records
 from nnunetv2.run.run_training import get_trainer_from_args, maybe_load_checkpoint
 from nnunetv2.training.nnUNetTrainer.nnUNetTrainer import nnUNetTrainer
+from torch.backends.cpu import get_cpu_capability
 
 from dataset_conversion.chase_db1 import convert_chase_db1
 from dataset_conversion.dca1 import convert_dca1
@@ -73,7 +74,8 @@ def train_and_score(dataset: str, row: str, scores: Path, device_name: str) -> N
     log = trainer.logger.get_checkpoint()
     # The median, since an epoch that was continued is timed only from there.
     epoch_seconds = np.median(np.subtract(log["epoch_end_timestamps"], log["epoch_start_timestamps"]))
-    timing = {"training_minutes": round(epoch_seconds * trainer.num_epochs / 60)}
+    hardware = torch.cuda.get_device_name(device) if device.type == "cuda" else get_cpu_capability()
+    timing = {"training_minutes": round(epoch_seconds * trainer.num_epochs / 60), "hardware": hardware}
     segmenter = Segmenter.load(folder, device=device, connect=False)
     cases = held_out_cases(find_dataset("nnUNet_raw", number), FOLD)
     records = [row for case in cases for row in score_afterwards(case, *segmenter.segment(case.image))]

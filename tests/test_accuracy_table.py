@@ -19,11 +19,11 @@ def test_the_manual_shows_the_committed_scores():
 def test_differences_are_paired_and_resampled_by_group(tmp_path):
     for row, dice in (("swinmamba", (0.9, 0.5, 0.8)), ("baseline", (0.8, 0.6, 0.5))):
         lines = [
-            f"{case},{group},{afterwards},{score},0.5,2,7"
+            f"{case},{group},{afterwards},{score},0.5,2,7,AVX2"
             for case, group, score in zip("abc", "xxy", dice, strict=True)
             for afterwards in ("connect", "nothing", "largest component")
         ]
-        header = "case,group,afterwards,dice,cldice,betti0_error,training_minutes"
+        header = "case,group,afterwards,dice,cldice,betti0_error,training_minutes,hardware"
         (tmp_path / f"chase-{row}.csv").write_text("\n".join([header, *lines]))
     rows = table_rows("--scores", tmp_path)
     assert any(row.startswith("| SWinMamba | 0.7333, 0.5000, 2.00 |") for row in rows)
