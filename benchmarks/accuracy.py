@@ -18,7 +18,7 @@ from held_out import AFTERWARDS, SCORES, format_means, markdown_table, read_reco
 from nnunetv2_swinmamba.evaluation.bootstrap import confidence_interval
 
 ROWS = {
-    "chase": ("swinmamba", "baseline", "stock-network"),
+    "chase": ("swinmamba", "baseline", "stock-network", "centre-line"),
     "dca1": ("swinmamba", "baseline", "m1", "m2", "m3", "stock-network", "stock-trainer"),
 }
 TITLES = {
@@ -29,6 +29,7 @@ TITLES = {
     "m3": "M3",
     "stock-network": "stock network, our recipe",
     "stock-trainer": "stock network and recipe",
+    "centre-line": "SWinMamba, centre-line loss",
 }
 # Dice and clDice in the paper's Table 2.
 PAPER = {

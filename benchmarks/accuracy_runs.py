@@ -33,7 +33,10 @@ TRAINER_SUFFIXES = {
     "m2": "_M2",
     "m3": "_M3",
     "stock-network": "_StockNetwork",
+    "centre-line": "",
 }
+# Rows with settings of their own, and so with plans that are named after them.
+ROW_SETTINGS = {"centre-line": {"skeleton_recall": 0.2}}
 
 
 def prepare(dataset: str) -> None:
@@ -42,6 +45,8 @@ def prepare(dataset: str) -> None:
         convert(Path(os.environ["SWINMAMBA_DATA"], source), number)
     plan_and_preprocess(number)
     write_plans(number, PLANS, SCHEDULE | settings)
+    for row, changes in ROW_SETTINGS.items():
+        write_plans(number, row, SCHEDULE | settings | changes)
 
 
 def stock_trainer(number: int, device: torch.device) -> nnUNetTrainer:
@@ -65,7 +70,8 @@ def train_and_score(dataset: str, row: str, scores: Path, device_name: str) -> N
         trainer = stock_trainer(number, device)
     else:
         name = f"nnUNetTrainerSWinMamba{TRAINER_SUFFIXES[row]}"
-        trainer = get_trainer_from_args(str(number), "2d", FOLD, name, PLANS, True, device)
+        plans = row if row in ROW_SETTINGS else PLANS
+        trainer = get_trainer_from_args(str(number), "2d", FOLD, name, plans, True, device)
     folder = Path(trainer.output_folder)
     maybe_load_checkpoint(trainer, True, False)
     if not (folder / "checkpoint_final.pth").exists():
