@@ -13,8 +13,12 @@ from nnunetv2_swinmamba.network.architecture import Architecture
 
 # Keys of a configuration in a plans file. Users write the first; a trainer adds the second.
 OVERRIDES_KEY, RECORD_KEY = "swinmamba_overrides", "swinmamba"
-FORMAT_VERSION = 2
-_IMPLIED_BY_VERSION_1 = {"optimizer": "adamw", "output_norm": False}
+FORMAT_VERSION = 3
+# The fields that each version added, with the values that all earlier versions trained with.
+_ADDED_IN_VERSION: dict[int, dict[str, Any]] = {
+    2: {"optimizer": "adamw", "output_norm": False},
+    3: {"adam_epsilon": 1e-14, "gradient_limit": 12.0, "oversampling": 0.33, "background_prior": True},
+}
 NETWORK_CLASS = "nnunetv2_swinmamba.SWinMambaUNet"
 
 
@@ -33,6 +37,11 @@ class Settings(Architecture):
     learning_rate: Annotated[float, Field(gt=0)] = 3e-3
     warmup: Annotated[float, Field(ge=0, lt=1)] = 0.03  # share of all steps
     weight_decay: Annotated[float, Field(ge=0)] = 0.01
+    # The offsets' first gradients are far below Adam's usual 1e-8, which would hold them still.
+    adam_epsilon: Annotated[float, Field(gt=0)] = 1e-14
+    gradient_limit: Annotated[float, Field(ge=0)] = 12.0  # on the gradient's norm; 0 is no limit
+    oversampling: Annotated[float, Field(ge=0, le=1)] = 0.33  # share of crops that are centred on a vessel
+    background_prior: bool = True  # the untrained network already predicts mostly background
     augmentation: Literal["nnunet", "geometric", "photograph"] = "nnunet"
     skeleton_recall: Annotated[float, Field(ge=0)] = 0.0  # weight in the loss
     seed: Annotated[NonNegativeInt, Field(lt=2**31)] = 0
@@ -66,5 +75,10 @@ def recorded_settings(configuration: Mapping[str, Any]) -> Settings:
     record = configuration[RECORD_KEY]
     if record["format_version"] > FORMAT_VERSION:
         raise InputError("This model was trained by a newer nnunetv2-swinmamba. Upgrade the package.")
-    implied = _IMPLIED_BY_VERSION_1 if record["format_version"] == 1 else {}
+    implied = {
+        field: value
+        for version, added in _ADDED_IN_VERSION.items()
+        if version > record["format_version"]
+        for field, value in added.items()
+    }
     return parse_settings(implied | record["settings"])

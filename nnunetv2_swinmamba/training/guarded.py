@@ -77,11 +77,14 @@ class GuardedTrainer(nnUNetTrainer):
         ) * self._full_epoch - self.lr_scheduler.completed_steps
         super().on_train_epoch_start()
 
+    def optimise(self, batch: dict) -> dict:
+        return super().train_step(batch)
+
     def train_step(self, batch: dict) -> dict:
         # Before the step, so that a resumed epoch always has one left.
         if time.monotonic() - self._last_save > SECONDS_BETWEEN_SAVES:
             self._save_within_epoch()
-        result = super().train_step(batch)
+        result = self.optimise(batch)
         self.lr_scheduler.advance()
         self._overflows = 0 if np.isfinite(result["loss"]) else self._overflows + 1
         if self._overflows > (OVERFLOWS_TOLERATED if self.grad_scaler else 0):

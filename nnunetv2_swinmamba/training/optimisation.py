@@ -34,7 +34,7 @@ def build_optimizer(network: nn.Module, settings: Settings, device: torch.device
     options: dict[str, Any] = {
         "lr": settings.learning_rate,
         "weight_decay": settings.weight_decay,
-        "eps": 1e-14,  # the offsets' first gradients are far below the default, which would hold them still
+        "eps": settings.adam_epsilon,
     }
     if settings.optimizer == "adamw":
         return torch.optim.AdamW(groups, fused=device.type in ("cpu", "cuda"), **options)

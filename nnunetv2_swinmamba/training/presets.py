@@ -27,6 +27,10 @@ class nnUNetTrainerSWinMamba_Paper(nnUNetTrainerSWinMamba):
             "learning_rate": 1e-4,
             "warmup": 0.0,
             "weight_decay": 0.0,
+            "adam_epsilon": 1e-8,
+            "gradient_limit": 0.0,
+            "oversampling": 0.0,
+            "background_prior": False,
             "augmentation": "geometric",
             "skeleton_recall": 0.0,
         }

@@ -95,6 +95,7 @@ class nnUNetTrainerSWinMamba(GuardedTrainer):
         self.num_val_iterations_per_epoch = self.settings.validation_iterations
         self.initial_lr, self.weight_decay = self.settings.learning_rate, self.settings.weight_decay
         self.enable_deep_supervision = False
+        self.oversample_foreground_percent = self.settings.oversampling
         self.probabilistic_oversampling = True  # nnU-Net's fixed share rounds to nothing in a batch of one
         self._step_times: list[float] = []
         if self.device.type == "cpu":
@@ -119,7 +120,8 @@ class nnUNetTrainerSWinMamba(GuardedTrainer):
             self.num_iterations_per_epoch = self.settings.iterations
         torch.manual_seed(self.settings.seed)
         super().initialize()
-        self._start_from_background()
+        if self.settings.background_prior:
+            self._start_from_background()
 
     @torch.no_grad()
     def _start_from_background(self) -> None:
@@ -172,6 +174,21 @@ class nnUNetTrainerSWinMamba(GuardedTrainer):
         if not self.was_initialized:
             self.initialize()
         super().on_train_start()
+
+    def optimise(self, batch: dict) -> dict:
+        """nnU-Net's step, whose limit on the gradient is fixed."""
+        images, target = (batch[key].to(self.device, non_blocking=True) for key in ("data", "target"))
+        scaler = self.grad_scaler or torch.GradScaler(self.device.type, enabled=False)
+        self.optimizer.zero_grad()
+        with torch.autocast(self.device.type, torch.float16, enabled=scaler.is_enabled()):
+            loss = self.loss(self.network(images), target)
+        scaler.scale(loss).backward()
+        scaler.unscale_(self.optimizer)
+        if self.settings.gradient_limit:
+            nn.utils.clip_grad_norm_(self.network.parameters(), self.settings.gradient_limit)
+        scaler.step(self.optimizer)
+        scaler.update()
+        return {"loss": loss.detach().cpu().numpy()}
 
     def train_step(self, batch: dict) -> dict:
         result = super().train_step(batch)
