@@ -7,21 +7,17 @@ import numpy as np
 import torch
 from held_out import held_out_cases, score_afterwards, write_records
 from nnunetv2.run.run_training import get_trainer_from_args, maybe_load_checkpoint
-from nnunetv2.training.nnUNetTrainer.nnUNetTrainer import nnUNetTrainer
 from torch.backends.cpu import get_cpu_capability
 
 from dataset_conversion.chase_db1 import convert_chase_db1
 from dataset_conversion.dca1 import convert_dca1
-from dataset_conversion.json_files import read_json
-from dataset_conversion.nnunet_folders import dataset_folders, find_dataset
 from nnunetv2_swinmamba import Segmenter
-from nnunetv2_swinmamba.training.cpu import without_augmentation_workers
-from nnunetv2_swinmamba.training.plans import STOCK_PLANS, fit_stock_architecture, plans_path, write_plans
+from nnunetv2_swinmamba.files.nnunet_folders import dataset_folders, find_dataset
+from nnunetv2_swinmamba.training.plans import write_plans
 from nnunetv2_swinmamba.workflows.nnunet_steps import plan_and_preprocess
 
-FOLD, PLANS, PATCH = 0, "cpu", [256, 256]
+FOLD, PLANS = 0, "cpu"
 SCHEDULE = {"epochs": 12, "batch_size": 1}
-STEPS = 250 * SCHEDULE["epochs"]
 DATASETS = {
     "dca1": (1, "DCA1", convert_dca1, {}),
     "chase": (2, "CHASEDB1", convert_chase_db1, {"local_contrast": True}),
@@ -33,10 +29,15 @@ TRAINER_SUFFIXES = {
     "m2": "_M2",
     "m3": "_M3",
     "stock-network": "_StockNetwork",
+    "stock-trainer": "_StockTrainer",
     "centre-line": "",
 }
 # Rows with settings of their own, and so with plans that are named after them.
-ROW_SETTINGS = {"centre-line": {"skeleton_recall": 0.2}}
+ROW_SETTINGS = {
+    "centre-line": {"skeleton_recall": 0.2},
+    # Its rate falls only between epochs, so many short ones come closest to its usual thousand.
+    "stock-trainer": {"epochs": 60, "iterations": 50, "validation_iterations": 2},
+}
 
 
 def prepare(dataset: str) -> None:
@@ -49,34 +50,15 @@ def prepare(dataset: str) -> None:
         write_plans(number, row, SCHEDULE | settings | changes)
 
 
-def stock_trainer(number: int, device: torch.device) -> nnUNetTrainer:
-    """nnU-Net's network and recipe, on the same crops and for as many steps as ours."""
-    path = plans_path(number, STOCK_PLANS)
-    plans = read_json(path) | {"plans_name": PLANS, "continue_training": True}
-    configuration = plans["configurations"]["2d"]
-    architecture = fit_stock_architecture(configuration["architecture"], PATCH)
-    configuration |= {"patch_size": PATCH, "batch_size": 1, "architecture": architecture}
-    trainer = nnUNetTrainer(plans, "2d", FOLD, read_json(path.with_name("dataset.json")), device)
-    # Its rate falls only between epochs, so many short ones come closest to its usual thousand.
-    trainer.num_iterations_per_epoch, trainer.num_epochs = 50, STEPS // 50
-    trainer.num_val_iterations_per_epoch, trainer.save_every = 2, 2
-    torch.manual_seed(0)
-    return trainer
-
-
 def train_and_score(dataset: str, row: str, scores: Path, device_name: str) -> None:
     number, device = DATASETS[dataset][0], torch.device(device_name)
-    if row == "stock-trainer":
-        trainer = stock_trainer(number, device)
-    else:
-        name = f"nnUNetTrainerSWinMamba{TRAINER_SUFFIXES[row]}"
-        plans = row if row in ROW_SETTINGS else PLANS
-        trainer = get_trainer_from_args(str(number), "2d", FOLD, name, plans, True, device)
+    name = f"nnUNetTrainerSWinMamba{TRAINER_SUFFIXES[row]}"
+    plans = row if row in ROW_SETTINGS else PLANS
+    trainer = get_trainer_from_args(str(number), "2d", FOLD, name, plans, True, device)
     folder = Path(trainer.output_folder)
     maybe_load_checkpoint(trainer, True, False)
     if not (folder / "checkpoint_final.pth").exists():
-        with without_augmentation_workers():
-            trainer.run_training()
+        trainer.run_training()
     log = trainer.logger.get_checkpoint()
     # The median, since an epoch that was continued is timed only from there.
     epoch_seconds = np.median(np.subtract(log["epoch_end_timestamps"], log["epoch_start_timestamps"]))

@@ -13,9 +13,9 @@ from held_out import Case, format_means, held_out_cases, markdown_table, record,
 from scipy import ndimage
 from torch import nn
 
-from dataset_conversion.nnunet_folders import find_dataset
 from nnunetv2_swinmamba import Segmenter
-from nnunetv2_swinmamba.inference.pictures import window_corners
+from nnunetv2_swinmamba.files.nnunet_folders import find_dataset
+from nnunetv2_swinmamba.inference.drawing import window_corners
 from nnunetv2_swinmamba.network.block import SWinMambaBlock
 
 SIDE = 512

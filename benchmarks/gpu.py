@@ -2,7 +2,7 @@
 
     python benchmarks/gpu.py
 
-Runs from a checkout with only torch installed; the stock network also needs dynamic-network-architectures.
+Runs from a checkout with only torch and einops; the stock network also needs dynamic-network-architectures.
 Exits with 1 if a back end is broken or differs from the reference.
 """
 
@@ -20,13 +20,14 @@ import torch.nn.functional as F
 from torch import nn
 
 CHECKOUT = Path(__file__).resolve().parents[1]
-sys.path[:0] = [str(CHECKOUT / folder) for folder in ("", "tests", "tests/gpu")]
+sys.path[:0] = [str(CHECKOUT / folder) for folder in ("", "tests/helpers")]
 
 from gpu_cases import LARGE_CASES, SMALL_CASES, TOLERANCES  # noqa: E402
 from parity import relative_errors  # noqa: E402
 
 from nnunetv2_swinmamba import SWinMambaUNet  # noqa: E402
-from nnunetv2_swinmamba.ops.backends import BACKEND_NAMES, BackendAbsent, BackendError, load_backend  # noqa: E402
+from nnunetv2_swinmamba.errors import BackendError  # noqa: E402
+from nnunetv2_swinmamba.ops.backends import BACKEND_NAMES, BackendAbsent, load_backend  # noqa: E402
 from nnunetv2_swinmamba.ops.interface import Backend  # noqa: E402
 
 WARM_UP_STEPS, FEWEST_STEPS = 2, 3

@@ -8,11 +8,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from skimage.measure import label
 
-from dataset_conversion.images import read_image
-from dataset_conversion.json_files import read_json
-from dataset_conversion.masks import read_mask
 from nnunetv2_swinmamba.evaluation.metrics import score_masks
-from nnunetv2_swinmamba.inference.connectivity import connect_vessels
+from nnunetv2_swinmamba.files.atomic import draft_of
+from nnunetv2_swinmamba.files.images import read_image
+from nnunetv2_swinmamba.files.json_files import read_json
+from nnunetv2_swinmamba.files.masks import read_mask
+from nnunetv2_swinmamba.vessels.connection import connect_vessels
 
 SCORES = Path(__file__).parent / "scores"
 METRICS = ("dice", "cldice", "betti0_error")
@@ -73,13 +74,10 @@ def markdown_table(header: list[str], rows: Iterable[list[str]]) -> str:
 
 
 def write_records(path: Path, records: list[Record]) -> None:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_suffix(".partial")
-    with draft.open("w", newline="", encoding="utf-8") as file:
+    with draft_of(path) as draft, draft.open("w", newline="", encoding="utf-8") as file:
         table = csv.DictWriter(file, list(records[0]), lineterminator="\n")
         table.writeheader()
         table.writerows(records)
-    draft.replace(path)
 
 
 def read_records(path: Path) -> list[Record]:

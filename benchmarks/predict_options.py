@@ -7,8 +7,8 @@ import argparse
 
 from held_out import AFTERWARDS, format_means, held_out_cases, markdown_table, score_afterwards, scores_of
 
-from dataset_conversion.nnunet_folders import find_dataset
 from nnunetv2_swinmamba import Segmenter
+from nnunetv2_swinmamba.files.nnunet_folders import find_dataset
 from nnunetv2_swinmamba.inference.options import Options
 
 TILINGS = [(1.0, False), (0.75, False), (0.5, False), (1.0, True), (0.5, True)]

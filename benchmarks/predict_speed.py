@@ -21,7 +21,7 @@ import torch
 from nnunetv2.run.run_training import get_trainer_from_args
 
 from dataset_conversion.prediction_inputs import convert_images
-from nnunetv2_swinmamba.inference.model import load_model
+from nnunetv2_swinmamba.models.loading import load_model
 
 
 def write_untrained_stock_model(dataset_id: int) -> None:

@@ -16,9 +16,9 @@ from held_out import SCORES, Case, format_means, markdown_table, record, scores_
 from PIL import Image
 
 from dataset_conversion.folds import grouped_folds
-from dataset_conversion.images import read_image
-from dataset_conversion.masks import read_mask
 from nnunetv2_swinmamba import Segmenter
+from nnunetv2_swinmamba.files.images import read_image
+from nnunetv2_swinmamba.files.masks import read_mask
 
 
 def resized(image: np.ndarray, width: int, height: int | None = None) -> np.ndarray:

@@ -1,1 +1,1 @@
-"""Reading images and masks, and writing nnU-Net raw data sets. Imports no torch."""
+"""From published sets and users' folders to nnU-Net's raw data sets. Imports no torch."""

@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from dataset_conversion.images import to_channels
+from nnunetv2_swinmamba.files.images import to_channels
 
 CHANNEL_NAMES = {1: ("grey",), 3: ("red", "green", "blue")}  # nnU-Net z-scores these, image by image
 

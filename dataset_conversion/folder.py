@@ -1,15 +1,17 @@
 """Converting anyone's images and labels."""
 
-import re
 from collections.abc import Sequence
 from contextlib import ExitStack
 from pathlib import Path
 
-from dataset_conversion.discovery import find_images, folded, output_names, stem, unpacked
-from dataset_conversion.errors import InputError, raise_all
-from dataset_conversion.nnunet_folders import dataset_folders
-from dataset_conversion.pairing import is_named_as_label, match_files
 from dataset_conversion.raw_dataset import Case, write_dataset
+from nnunetv2_swinmamba.errors import InputError
+from nnunetv2_swinmamba.files.archives import unpacked
+from nnunetv2_swinmamba.files.discovery import find_images
+from nnunetv2_swinmamba.files.groups import assign_groups
+from nnunetv2_swinmamba.files.names import folded, output_names, stem
+from nnunetv2_swinmamba.files.nnunet_folders import dataset_folders
+from nnunetv2_swinmamba.files.pairing import is_named_as_label, match_files
 
 
 def convert_folder(
@@ -27,14 +29,16 @@ def convert_folder(
         image_folder = stack.enter_context(unpacked(images))
         converted = dataset_folders("nnUNet_raw", dataset_id)
         if images.resolve() == labels.resolve():
+            label_folder = image_folder
             image_files, label_files = _tell_apart(image_folder, converted)
         else:
             label_folder = stack.enter_context(unpacked(labels))
             image_files = find_images([image_folder], exclude=[label_folder, *converted])
             label_files = find_images([label_folder], exclude=[image_folder, *converted])
-        pairs, doubts = match_files(image_files, label_files)
+        pairs, doubts = match_files(image_files, label_files, roots=(image_folder, label_folder))
         names = _case_names(image_files)
-        group_of = names if groups is None else _match_groups(groups, image_files, image_folder)
+        known_as = {image: (stem(image), image.relative_to(image_folder).as_posix()) for image in image_files}
+        group_of = names if groups is None else assign_groups(groups, known_as)
         cases = [Case(names[image], image, label, group_of[image]) for image, label in pairs]
         return write_dataset(
             cases,
@@ -68,20 +72,3 @@ def _case_names(images: Sequence[Path]) -> dict[Path, str]:
                 name += "_"
             names[image] = name
     return names
-
-
-def _match_groups(pattern: str, images: Sequence[Path], folder: Path) -> dict[Path, str]:
-    try:
-        expression = re.compile(pattern)
-    except re.error as error:
-        raise InputError(f"--groups '{pattern}' is not a regular expression: {error}") from error
-    groups = {}
-    for image in images:
-        match = expression.search(stem(image)) or expression.search(image.relative_to(folder).as_posix())
-        if match:
-            groups[image] = "_".join(filter(None, match.groups())) or match[0]
-    raise_all(
-        f"--groups '{pattern}' finds no group in these names:",
-        [str(image) for image in images if not groups.get(image)],
-    )
-    return groups

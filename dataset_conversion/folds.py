@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 from sklearn.model_selection import GroupKFold
 
-from dataset_conversion.errors import InputError
+from nnunetv2_swinmamba.errors import InputError
 
 _SEED = 12345
 

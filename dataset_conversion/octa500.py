@@ -6,11 +6,11 @@ from pathlib import Path
 
 import numpy as np
 
-from dataset_conversion.errors import InputError
-from dataset_conversion.images import read_image
-from dataset_conversion.masks import read_mask
 from dataset_conversion.published import opened_sources, pick_files
 from dataset_conversion.raw_dataset import Case, write_dataset
+from nnunetv2_swinmamba.errors import InputError
+from nnunetv2_swinmamba.files.images import read_image
+from nnunetv2_swinmamba.files.masks import read_mask
 
 SUBJECTS = {"6mm": range(10001, 10301), "3mm": range(10301, 10501)}
 PROJECTIONS = tuple(f"{scan}({slab})" for scan in ("OCTA", "OCT") for slab in ("ILM_OPL", "FULL", "OPL_BM"))
@@ -62,6 +62,5 @@ def _in_folder(files: Sequence[Path], name: str) -> list[Path]:
 
 def _read_large_vessels(path: Path) -> np.ndarray:
     label = read_image(path)
-    if label.ndim == 2 and np.isin(label, (0, _AVASCULAR_ZONE, 255)).all():
-        return label == 255
-    return read_mask(path)
+    has_zone = label.ndim == 2 and set(np.unique(label)) - {0, 255} == {_AVASCULAR_ZONE}
+    return label == 255 if has_zone else read_mask(path)

@@ -1,36 +1,40 @@
 """Preparing new pictures for nnUNetv2_predict."""
 
 import filecmp
-import json
-import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
 from tqdm import tqdm
 
 from dataset_conversion.channel_files import CHANNEL_NAMES, write_channel_files
-from dataset_conversion.discovery import frame_name, images_in, output_names
-from dataset_conversion.errors import InputError, raise_all
-from dataset_conversion.images import count_frames, read_frames
-from dataset_conversion.nnunet_folders import dataset_folders
+from nnunetv2_swinmamba.errors import InputError, raise_all
+from nnunetv2_swinmamba.files.atomic import scratch_folder
+from nnunetv2_swinmamba.files.dataset_json import read_dataset_json
+from nnunetv2_swinmamba.files.discovery import images_in
+from nnunetv2_swinmamba.files.images import count_frames, read_frames
+from nnunetv2_swinmamba.files.locks import locked
+from nnunetv2_swinmamba.files.names import frame_name, output_names
+from nnunetv2_swinmamba.files.nnunet_folders import dataset_folders
 
 
 def convert_images(inputs: Sequence[Path], dataset_id: int, output: Path) -> list[str]:
     """Write a case for each frame and return their names. Bad files are named after the rest are done."""
     channels, ending = _input_format(dataset_id)
     cases, problems = [], []
-    with images_in(inputs, exclude=[output]) as paths:
-        if any(path.parent.resolve() == output.resolve() for path in paths):
+    with images_in(inputs, exclude=[output]) as files, locked(output, wait=True):
+        if any(source.parent.resolve() == output.resolve() for source in files):
             raise InputError(
                 f"{output} holds input images, which nnU-Net would take for cases. Choose another"
             )
-        output.mkdir(parents=True, exist_ok=True)
-        names = output_names(paths)
-        for path in tqdm(paths, desc="Converting", unit="file", disable=None, leave=False):
+        for source, name in tqdm(
+            output_names(files).items(), desc="Converting", unit="file", disable=None, leave=False
+        ):
             try:
-                cases += _convert_file(path, names[path], channels, ending, output)
+                cases += _convert_file(files[source], name, channels, ending, output)
             except InputError as error:
                 problems.append(str(error))
+            except MemoryError:
+                problems.append(f"{source}: there is not enough memory for it")
         raise_all(f"Wrote {len(cases)} images to {output}, but not these:", problems)
     return cases
 
@@ -38,10 +42,10 @@ def convert_images(inputs: Sequence[Path], dataset_id: int, output: Path) -> lis
 def _convert_file(path: Path, name: str, channels: int, ending: str, output: Path) -> list[str]:
     count = count_frames(path)
     cases = [frame_name(name, index, count) for index in range(count)]
-    with tempfile.TemporaryDirectory(dir=output, prefix=".converting-") as staging:
+    with scratch_folder(output) as staging:
         for case, frame in zip(cases, read_frames(path), strict=True):
-            write_channel_files(frame, channels, Path(staging), case, ending)
-        moves = {draft: output / draft.name for draft in sorted(Path(staging).iterdir())}
+            write_channel_files(frame, channels, staging, case, ending)
+        moves = {draft: output / draft.name for draft in sorted(staging.iterdir())}
         for draft, target in moves.items():
             if target.exists() and not filecmp.cmp(draft, target, shallow=False):
                 raise InputError(
@@ -67,11 +71,8 @@ def _input_format(dataset_id: int) -> tuple[int, str]:
     ]
     if not files:
         raise InputError(f"found no data set or model with the id {dataset_id} in any of {', '.join(places)}")
-    try:
-        description = json.loads(files[0].read_bytes())
-        channels, ending = len(description["channel_names"]), description["file_ending"]
-    except (ValueError, KeyError, TypeError) as error:
-        raise InputError(f"{files[0]}: is not an nnU-Net data set description ({error!r})") from error
+    description = read_dataset_json(files[0].parent)
+    channels, ending = len(description.channel_names), description.file_ending
     if channels not in CHANNEL_NAMES or ending not in (".png", ".tif"):
         raise InputError(
             f"{files[0]}: describes {channels} channels in {ending} files. "

@@ -6,8 +6,10 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
-from dataset_conversion.discovery import folded, stem, unpacked, walk_files
-from dataset_conversion.errors import InputError
+from nnunetv2_swinmamba.errors import InputError
+from nnunetv2_swinmamba.files.archives import unpacked
+from nnunetv2_swinmamba.files.discovery import walk_files
+from nnunetv2_swinmamba.files.names import folded, stem
 
 
 @contextmanager
@@ -18,7 +20,7 @@ def opened_sources(sources: Sequence[Path], expectation: str) -> Iterator[list[P
             folders = [stack.enter_context(unpacked(source)) for source in sources]
         except InputError as error:
             raise InputError(f"{error}\n{expectation}") from error
-        yield [path for folder in folders for path in walk_files(folder)]
+        yield [path for folder in folders if folder.is_dir() for path in walk_files(folder)]
 
 
 def pick_files(

@@ -1,11 +1,10 @@
 """Writing an nnU-Net raw data set: whole, or not at all."""
 
-import json
 import logging
+import os
 import re
-import tempfile
-from collections.abc import Callable, Sequence
-from contextlib import ExitStack
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -14,11 +13,17 @@ from PIL import Image
 from tqdm import tqdm
 
 from dataset_conversion.channel_files import CHANNEL_NAMES, write_channel_files
-from dataset_conversion.errors import InputError, raise_all
 from dataset_conversion.folds import grouped_folds
-from dataset_conversion.images import read_image
-from dataset_conversion.masks import read_mask
-from dataset_conversion.nnunet_folders import dataset_folders, nnunet_root
+from nnunetv2_swinmamba.errors import InputError, raise_all
+from nnunetv2_swinmamba.files.atomic import clear_leftovers, scratch_folder
+from nnunetv2_swinmamba.files.dataset_json import DATASET_FILE
+from nnunetv2_swinmamba.files.groups import GROUPS_FILE
+from nnunetv2_swinmamba.files.images import read_image
+from nnunetv2_swinmamba.files.json_files import write_json
+from nnunetv2_swinmamba.files.locks import locked
+from nnunetv2_swinmamba.files.masks import read_mask
+from nnunetv2_swinmamba.files.nnunet_folders import dataset_folders, nnunet_root
+from nnunetv2_swinmamba.files.splits import SPLITS_FILE
 
 logger = logging.getLogger(__name__)
 
@@ -54,11 +59,9 @@ def write_dataset(
         raise InputError(f"a data set's name consists of letters, digits, _ and -, unlike {name!r}")
     target = nnunet_root("nnUNet_raw") / f"Dataset{dataset_id:03d}_{name}"
     inputs = [*sources, *(path for case in cases for path in (case.image, case.label))]
-    outdated = _folders_to_replace(target, dataset_id, inputs, overwrite)
-
-    target.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=target.parent, prefix=".converting-") as staging:
-        draft = Path(staging) / target.name
+    with _owning_the_data_folders(), scratch_folder(target.parent) as scratch:
+        outdated = _folders_to_replace(target, dataset_id, inputs, overwrite)
+        draft = scratch / target.name
         channels = _write_cases(cases, draft, read_label, list(known_problems))
         groups = {case.name: case.group for case in cases}
         description = {
@@ -70,14 +73,23 @@ def write_dataset(
             "file_ending": ".png",
             "overwrite_image_reader_writer": "NaturalImage2DIO",
         }
-        records = {"dataset": description, "groups": groups, "splits_final": grouped_folds(groups, folds)}
-        for record, content in records.items():
-            (draft / f"{record}.json").write_text(json.dumps(content, indent=2) + "\n")
+        write_json(draft / DATASET_FILE, description)
+        write_json(draft / GROUPS_FILE, groups)
+        write_json(draft / SPLITS_FILE, grouped_folds(groups, folds))
         _swap_in(draft, target, outdated)
     if outdated:
         for models in dataset_folders("nnUNet_results", dataset_id):
             logger.warning("Kept the models in %s. They were trained on the earlier data and folds.", models)
     return target
+
+
+@contextmanager
+def _owning_the_data_folders() -> Iterator[None]:
+    """Conversions take turns, so that each may clear what a killed one left."""
+    with locked(nnunet_root("nnUNet_raw"), wait=True):
+        if os.environ.get("nnUNet_preprocessed"):  # noqa: SIM112
+            clear_leftovers(nnunet_root("nnUNet_preprocessed"))
+        yield
 
 
 def _folders_to_replace(target: Path, dataset_id: int, inputs: Sequence[Path], overwrite: bool) -> list[Path]:
@@ -120,6 +132,8 @@ def _write_cases(
                 arrays.append(read(path))
             except InputError as error:
                 problems.append(str(error))
+            except MemoryError:
+                problems.append(f"{path}: there is not enough memory for it")
         if len(arrays) < 2:
             continue
         image, mask = arrays
@@ -135,8 +149,8 @@ def _write_cases(
     raise_all("Nothing was converted, because of these files:", problems)
     if mostly_vessel:
         logger.warning(
-            "Bright means vessel, and these labels are mostly bright. Are they inverted, or masks of the "
-            "field of view? %s",
+            "These labels mark most of their image as vessel. Are they inverted, or masks of the field of "
+            "view? %s",
             ", ".join(mostly_vessel),
         )
     if len(grey) == len(cases):
@@ -154,7 +168,7 @@ def _swap_in(draft: Path, target: Path, outdated: Sequence[Path]) -> None:
     """Renames only, undone on failure; the old folders are deleted once the new one is in place."""
     with ExitStack() as bins, ExitStack() as undo:
         for folder in outdated:
-            bin_ = bins.enter_context(tempfile.TemporaryDirectory(dir=folder.parent, prefix=".replaced-"))
-            undo.callback(folder.rename(Path(bin_) / folder.name).rename, folder)
+            bin_ = bins.enter_context(scratch_folder(folder.parent))
+            undo.callback(folder.rename(bin_ / folder.name).rename, folder)
         draft.rename(target)
         undo.pop_all()

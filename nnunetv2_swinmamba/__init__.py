@@ -7,10 +7,18 @@ import os
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from nnunetv2_swinmamba.errors import InputError
+    from nnunetv2_swinmamba.files.images import read_frames
     from nnunetv2_swinmamba.inference.segmenter import Segmenter
     from nnunetv2_swinmamba.network.unet import SWinMambaUNet
 
-__all__ = ["SWinMambaUNet", "Segmenter"]
+__all__ = ["InputError", "SWinMambaUNet", "Segmenter", "read_frames"]
+_MODULES = {
+    "InputError": "errors",
+    "SWinMambaUNet": "network.unet",
+    "Segmenter": "inference.segmenter",
+    "read_frames": "files.images",
+}
 
 
 def _register_trainers() -> None:
@@ -22,15 +30,11 @@ def _register_trainers() -> None:
 
 
 def __getattr__(name: str) -> object:
-    if name == "SWinMambaUNet":
-        from nnunetv2_swinmamba.network.unet import SWinMambaUNet
+    if name not in _MODULES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    from importlib import import_module
 
-        return SWinMambaUNet
-    if name == "Segmenter":
-        from nnunetv2_swinmamba.inference.segmenter import Segmenter
-
-        return Segmenter
-    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_MODULES[name]}"), name)
 
 
 _register_trainers()

@@ -34,7 +34,7 @@ def test_the_wheel_registers_the_trainers_once_and_after_the_users(tmp_path):
     for before in ("mine", both):
         assert python("-I", "-S", "-c", start, nnUNet_extTrainer=before) == both
     assert (lookup / "swinmamba_trainers.py").exists()
-    assert len(list(site.glob("nnunetv2_swinmamba/inference/models/*/*.safetensors"))) == 2
+    assert len(list(site.glob("nnunetv2_swinmamba/models/shipped/*/*.safetensors"))) == 2
     (site / "nnunetv2_swinmamba").rename(site / "moved")
     assert python("-I", "-S", "-c", start) == "None"
 

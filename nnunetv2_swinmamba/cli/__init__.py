@@ -4,13 +4,13 @@ from typing import Any
 
 import click
 
-from dataset_conversion.errors import InputError
 from nnunetv2_swinmamba.cli.convert import convert
 from nnunetv2_swinmamba.cli.doctor import doctor
 from nnunetv2_swinmamba.cli.evaluate import evaluate
 from nnunetv2_swinmamba.cli.plan import plan
 from nnunetv2_swinmamba.cli.predict import export, predict
 from nnunetv2_swinmamba.cli.workflows import crossval, demo
+from nnunetv2_swinmamba.errors import BackendError, InputError
 
 
 class _Commands(click.Group):
@@ -19,7 +19,7 @@ class _Commands(click.Group):
             return super().invoke(ctx)
         except BrokenPipeError:
             raise  # click ends quietly on this one
-        except (InputError, OSError) as error:
+        except (InputError, BackendError, OSError) as error:
             raise click.ClickException(str(error)) from error
 
 

@@ -4,17 +4,10 @@ from typing import Any
 
 import click
 
+from nnunetv2_swinmamba.cli.options import dataset_option, groups_option
+
 _PATH = click.Path(path_type=Path)
 _PROJECTIONS = [f"{scan}({slab})" for scan in ("OCTA", "OCT") for slab in ("ILM_OPL", "FULL", "OPL_BM")]
-
-dataset_option = click.option(
-    "-d",
-    "--dataset-id",
-    type=click.IntRange(1, 999),
-    required=True,
-    metavar="ID",
-    help="nnU-Net's data set id.",
-)
 
 
 def _dataset_options(command: Callable[..., None]) -> Callable[..., None]:
@@ -81,11 +74,7 @@ def dca1(**options: Any) -> None:
 @click.argument("labels", type=_PATH)
 @_dataset_options
 @click.option("--name", required=True, help="The data set becomes DatasetID_NAME.")
-@click.option(
-    "--groups",
-    metavar="REGEX",
-    help="Finds the patient in an image's name or path; a patient stays in one fold.",
-)
+@groups_option
 def folder(**options: Any) -> None:
     """Your own images and vessel masks, paired by name. IMAGES and LABELS are folders or zips.
 

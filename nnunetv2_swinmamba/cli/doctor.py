@@ -14,7 +14,7 @@ def doctor() -> None:
     Example:
       swinmamba doctor
     """
-    from nnunetv2_swinmamba.diagnosis import SECTIONS, examine
+    from nnunetv2_swinmamba.workflows.doctor import SECTIONS, examine
 
     failures = 0
     for section in SECTIONS:

@@ -3,6 +3,8 @@ from pathlib import Path
 
 import click
 
+from nnunetv2_swinmamba.cli.options import groups_option
+
 _SOURCE = click.Path(exists=True, path_type=Path)
 
 
@@ -20,11 +22,7 @@ _SOURCE = click.Path(exists=True, path_type=Path)
     "--field-of-view", type=_SOURCE, help="Score only inside this mask: one file, or one for each case."
 )
 @click.option("--compare", type=_SOURCE, help="Other predictions of the same cases, for a paired difference.")
-@click.option(
-    "--groups",
-    metavar="REGEX|FILE.json",
-    help="Each case's patient, for --compare: the part of its name that matches, or a file of {case: group}.",
-)
+@groups_option
 def evaluate(
     predictions: Path,
     references: Path,
@@ -46,37 +44,43 @@ def evaluate(
       swinmamba evaluate predicted labels --images photos --report report
       swinmamba evaluate new labels --compare old --groups 'Image_(\\d+)'
     """
-    from dataset_conversion.discovery import unpacked
     from nnunetv2_swinmamba.evaluation.report import (
         REPORT_FILES,
         refuse_to_overwrite,
-        write_json,
         write_report,
+        write_scores,
     )
-    from nnunetv2_swinmamba.evaluation.scoring import evaluate_folders
+    from nnunetv2_swinmamba.evaluation.scoring import PartlyScoredError, evaluate_folders
+    from nnunetv2_swinmamba.files.archives import unpacked
 
     outputs = ([json_file] if json_file else []) + [report / name for name in REPORT_FILES if report]
     refuse_to_overwrite(outputs, filter(None, (predictions, references, images, field_of_view, compare)))
     with ExitStack() as stack:
 
         def opened(source: Path) -> Path:
-            return stack.enter_context(unpacked(source)) if source.suffix.lower() == ".zip" else source
+            return stack.enter_context(unpacked(source))
 
-        evaluation = evaluate_folders(
-            opened(predictions),
-            opened(references),
-            compare=compare and opened(compare),
-            field_of_view=field_of_view and opened(field_of_view),
-            images=images and opened(images),
-            groups=Path(groups) if groups and groups.lower().endswith(".json") else groups,
-        )
+        unfinished = None
+        try:
+            evaluation = evaluate_folders(
+                opened(predictions),
+                opened(references),
+                compare=compare and opened(compare),
+                field_of_view=field_of_view and opened(field_of_view),
+                images=images and opened(images),
+                groups=groups,
+            )
+        except PartlyScoredError as error:
+            evaluation, unfinished = error.evaluation, error
         click.echo(click.format_filename(evaluation.table()))
         if json_file:
-            write_json(evaluation, json_file)
+            write_scores(evaluation, json_file)
         if report:
             title = f"{_short(predictions)} against {_short(references)}"
             title += f", compared with {_short(compare)}" if compare else ""
             click.echo(f"Report: {write_report(evaluation, report, title)}")
+        if unfinished:
+            raise unfinished
 
 
 def _short(path: Path) -> str:

@@ -3,7 +3,7 @@ from typing import Any
 
 import click
 
-from nnunetv2_swinmamba.cli.convert import dataset_option
+from nnunetv2_swinmamba.cli.options import dataset_option
 
 _SETTING_OPTIONS = (
     click.option("--epochs", type=int),
@@ -57,3 +57,7 @@ def plan(dataset_id: int, name: str, overwrite: bool, **settings: Any) -> None:
     click.echo(f"Wrote {write_plans(dataset_id, name, overrides_from(**settings), overwrite)}")
     click.echo(f"Next: nnUNetv2_train {dataset_id} 2d 0 -tr nnUNetTrainerSWinMamba -p {name}")
     click.echo("Without a GPU, add -device cpu.")
+    click.echo(
+        "Only the trainers nnUNetTrainerSWinMamba* read these settings. To give nnU-Net's own network and "
+        "recipe this schedule, use -tr nnUNetTrainerSWinMamba_StockTrainer."
+    )

@@ -1,26 +1,26 @@
+import signal
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import click
 
-from dataset_conversion.errors import InputError, raise_all
+from nnunetv2_swinmamba.cli.options import device_option, fold_option
+from nnunetv2_swinmamba.errors import InputError, raise_all
 from nnunetv2_swinmamba.inference.options import Options
-
-device_option = click.option("--device", help="cpu, cuda, cuda:1 or mps.  [default: cuda if there is one]")
-_fold_option = click.option(
-    "-f", "--fold", "folds", multiple=True, help="A fold to use; repeatable.  [default: all that finished]"
-)
 
 
 def _refuse_if_all_unreadable(inputs: tuple[Path, ...]) -> None:
     """Headers take no time to read, whereas torch and nnU-Net take seconds and a gigabyte to load."""
-    from dataset_conversion.images import count_frames
+    from nnunetv2_swinmamba.files.archives import is_zip
+    from nnunetv2_swinmamba.files.images import count_frames
 
     problems = []
     for path in inputs:
-        if path.is_dir() or path.suffix.lower() == ".zip":
+        if path.is_dir() or is_zip(path):
             return
         try:
             count_frames(path)
@@ -28,6 +28,16 @@ def _refuse_if_all_unreadable(inputs: tuple[Path, ...]) -> None:
         except InputError as error:
             problems.append(str(error))
     raise_all("Nothing was segmented:", problems)
+
+
+@contextmanager
+def _ending_in_order_when_terminated() -> Iterator[None]:
+    """A cluster sends SIGTERM before it kills, which leaves time to complete the record."""
+    before = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, before)
 
 
 @click.command()
@@ -38,7 +48,7 @@ def _refuse_if_all_unreadable(inputs: tuple[Path, ...]) -> None:
     "-m", "--model", required=True, help="fundus, octa, an nnU-Net results folder or an exported folder."
 )
 @click.option("-o", "--output", required=True, type=click.Path(file_okay=False, path_type=Path))
-@_fold_option
+@fold_option
 @device_option
 @click.option("--probabilities", is_flag=True, help="Also write vessel probabilities, as 16-bit PNG.")
 @click.option("--windows", is_flag=True, help="Also draw the learned serpentine windows over each image.")
@@ -51,6 +61,16 @@ def _refuse_if_all_unreadable(inputs: tuple[Path, ...]) -> None:
     "--field-diameter", type=float, help="For a crop of a fundus photograph: the whole field's, in pixels."
 )
 @click.option("--overwrite", is_flag=True, help="Replace earlier results of the same names.")
+@click.option(
+    "--num-parts",
+    "-num_parts",
+    type=click.IntRange(min=1),
+    default=1,
+    help="Share the inputs among this many jobs.",
+)
+@click.option(
+    "--part-id", "-part_id", type=click.IntRange(min=0), default=0, help="This job's share, counted from 0."
+)
 def predict(
     inputs: tuple[Path, ...],
     model: str,
@@ -58,6 +78,8 @@ def predict(
     probabilities: bool,
     windows: bool,
     overwrite: bool,
+    num_parts: int,
+    part_id: int,
     **options: Any,
 ) -> None:
     """Segment the vessels in images, folders or zips.
@@ -68,28 +90,30 @@ def predict(
       swinmamba predict photo.jpg -m fundus -o out
       swinmamba predict photos/ -m my-model -o out
     """
+    if part_id >= num_parts:
+        raise InputError(
+            f"--part-id counts from 0, so it must be less than --num-parts, which is {num_parts}."
+        )
     _refuse_if_all_unreadable(inputs)
 
-    from nnunetv2_swinmamba.inference.files import predict_files
+    from nnunetv2_swinmamba.inference.batch import predict_files
+    from nnunetv2_swinmamba.inference.output_folder import Part
     from nnunetv2_swinmamba.inference.segmenter import Segmenter
-    from nnunetv2_swinmamba.ops.backends import BackendError
 
     extras = [kind for kind, wanted in (("probabilities", probabilities), ("windows", windows)) if wanted]
     segmenter = Segmenter.load(model, progress=sys.stderr.isatty(), **options)
     click.echo(
         f"Using fold {', '.join(segmenter.model.networks)} of {segmenter.model.source} on {segmenter.device}."
     )
-    try:
-        count = predict_files(segmenter, inputs, output, extras, overwrite)
-    except BackendError as error:
-        raise click.ClickException(str(error)) from error
+    with _ending_in_order_when_terminated():
+        count = predict_files(segmenter, inputs, output, extras, overwrite, Part(part_id, num_parts))
     click.echo(f"Masks in {output / 'masks'}: {count}")
 
 
 @click.command()
 @click.argument("model")
 @click.option("-o", "--output", required=True, type=click.Path(path_type=Path), help="A new folder.")
-@_fold_option
+@fold_option
 @click.option("--float16", is_flag=True, help="Half the size, with weights rounded.")
 @click.option(
     "--field-diameter",
@@ -104,10 +128,11 @@ def export(
     \b
       swinmamba export $nnUNet_results/Dataset001_DCA1/nnUNetTrainerSWinMamba__cpu__2d -o my-model
     """
-    from nnunetv2_swinmamba.inference.model import export_model, load_model
+    from nnunetv2_swinmamba.models.export import export_model
+    from nnunetv2_swinmamba.models.loading import load_model
 
     loaded = load_model(model, folds)
     if field_diameter is not None:
-        loaded = replace(loaded, field_diameter=field_diameter)
+        loaded = replace(loaded, manifest=loaded.manifest.changed(field_diameter=field_diameter))
     export_model(loaded, output, float16)
     click.echo(f"Exported fold {', '.join(loaded.networks)} to {output}")

@@ -3,9 +3,8 @@ from typing import Any
 
 import click
 
-from nnunetv2_swinmamba.cli.convert import dataset_option
+from nnunetv2_swinmamba.cli.options import dataset_option, device_option
 from nnunetv2_swinmamba.cli.plan import overrides_from, setting_options
-from nnunetv2_swinmamba.cli.predict import device_option
 
 
 @click.command()

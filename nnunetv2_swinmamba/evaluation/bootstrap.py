@@ -7,6 +7,7 @@ import numpy as np
 CONFIDENCE = 0.95
 RESAMPLES = 10_000
 SEED = 0
+_RESAMPLES_AT_ONCE = 100  # bounds the memory for large cohorts
 
 
 def confidence_interval(differences: np.ndarray, groups: Sequence[str]) -> np.ndarray | None:
@@ -14,12 +15,19 @@ def confidence_interval(differences: np.ndarray, groups: Sequence[str]) -> np.nd
 
     Whole groups are drawn, because one patient's images are not independent evidence.
     """
+    from scipy import stats  # slow to load, and only a comparison needs it
+
     _, group_of_image, sizes = np.unique(groups, return_inverse=True, return_counts=True)
     if len(sizes) < 2:
         return None
     totals = np.zeros((len(sizes), differences.shape[1]))
     np.add.at(totals, group_of_image, differences)
-    generator = np.random.default_rng(SEED)
-    draws = (generator.integers(len(sizes), size=len(sizes)) for _ in range(RESAMPLES))
-    means = [totals[drawn].sum(axis=0) / sizes[drawn].sum() for drawn in draws]
-    return np.quantile(means, [(1 - CONFIDENCE) / 2, (1 + CONFIDENCE) / 2], axis=0)
+
+    def mean_of(drawn_groups: np.ndarray) -> np.ndarray:
+        return totals[drawn_groups].sum(axis=0) / sizes[drawn_groups].sum()
+
+    result = stats.bootstrap(
+        (np.arange(len(sizes)),), mean_of, n_resamples=RESAMPLES, confidence_level=CONFIDENCE,
+        method="percentile", vectorized=False, batch=_RESAMPLES_AT_ONCE, rng=np.random.default_rng(SEED),
+    )  # fmt: skip
+    return np.array(result.confidence_interval)

@@ -5,15 +5,17 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import numpy as np
+from pydantic import BaseModel
 
-from dataset_conversion.discovery import find_images, output_names, stem
-from dataset_conversion.errors import InputError
-from dataset_conversion.images import read_image
-from dataset_conversion.json_files import read_json
-from dataset_conversion.pairing import match_files
+from nnunetv2_swinmamba.errors import InputError
+from nnunetv2_swinmamba.files.discovery import find_images
+from nnunetv2_swinmamba.files.images import read_image
+from nnunetv2_swinmamba.files.json_files import read_json_as
+from nnunetv2_swinmamba.files.names import output_names, stem
+from nnunetv2_swinmamba.files.pairing import Folders, crossing_folders, match_files
+from nnunetv2_swinmamba.files.prediction_record import MASKS_FOLDER, check_made_by_one_run, read_record
 
 SEVERAL_CLASSES_ADVICE = "For several classes, use nnU-Net's own nnUNetv2_evaluate_folder."
 _CHANNEL_FILE = re.compile(r"(?P<case>.+)_\d{4}")
@@ -37,6 +39,10 @@ class Case:
             if channels[0].ndim == 2 and len({(each.shape, each.dtype) for each in channels}) == 1:
                 return np.dstack(channels)
         return read_image(self.image_files[0])
+
+
+class _Labels(BaseModel):
+    labels: dict[str, object] = {}
 
 
 class CaseFinder:
@@ -82,12 +88,37 @@ class CaseFinder:
 
     def _predictions(self, source: Path) -> dict[Path, Path]:
         self._refuse_several_classes(source)
-        masks = source / "masks"  # as `swinmamba predict` writes them, beside its overlays
+        masks = source / MASKS_FOLDER  # as `swinmamba predict` writes them, beside its overlays
         if masks.is_dir() and masks.resolve() not in map(Path.resolve, self._sources):
             source = masks
         if source.is_file() and self._references.is_file():
             return {self._files(source)[0]: self._references}
-        return self._pair(self._files(source), self.reference_files, "reference")
+        reference_of = self._pair(
+            self._files(source), source, self.reference_files, self._references, "reference"
+        )
+        self._check_against_records(reference_of)
+        return reference_of
+
+    def _check_against_records(self, reference_of: dict[Path, Path]) -> None:
+        """`swinmamba predict` records what a mask's name does not tell: its model, and its image's folder."""
+        by_output_folder = defaultdict(list)
+        for prediction in reference_of:
+            if prediction.absolute().parent.name == MASKS_FOLDER:
+                by_output_folder[prediction.absolute().parents[1]].append(prediction)
+        reference_folders = Folders(self.reference_files, self._references)
+        for folder, masks in by_output_folder.items():
+            if record := read_record(folder):
+                check_made_by_one_run(record, masks)
+                sources = record.sources()
+                pairs = [
+                    (Path(sources[mask.name]), reference_of[mask]) for mask in masks if mask.name in sources
+                ]
+                source_folders = Folders([source for source, _ in pairs])
+                self.problems += [
+                    crossing_folders(source, reference)
+                    for source, reference in pairs
+                    if source_folders.disagree(source, reference_folders, reference)
+                ]
 
     def _same_cases(self, other: Path, reference_of: dict[Path, Path]) -> dict[Path, Path]:
         ours = {reference: prediction for prediction, reference in reference_of.items()}
@@ -102,7 +133,7 @@ class CaseFinder:
         files = self._files(source)
         if source.is_file():
             return dict.fromkeys(references, source)
-        return self._pair(references, files, "field-of-view mask")
+        return self._pair(references, self._references, files, source, "field-of-view mask")
 
     def _images(self, source: Path, reference_of: dict[Path, Path]) -> dict[Path, tuple[Path, ...]]:
         files = self._files(source)
@@ -111,7 +142,7 @@ class CaseFinder:
         images_of = _channel_files(files, list(reference_of.values()))
         rest = [prediction for prediction, reference in reference_of.items() if reference not in images_of]
         masks = {*reference_of, *self.reference_files}
-        paired = self._pair(rest, [path for path in files if path not in masks], "image")
+        paired = self._pair(rest, None, [path for path in files if path not in masks], source, "image")
         return images_of | {reference_of[prediction]: (image,) for prediction, image in paired.items()}
 
     def _raw_images(self, references: list[Path]) -> dict[Path, tuple[Path, ...]]:
@@ -120,9 +151,13 @@ class CaseFinder:
         folder = dataset / "imagesTr"
         return _channel_files(self._files(folder), references) if any(folder.glob("*_0000.*")) else {}
 
-    def _pair(self, files: list[Path], partners: list[Path], role: str) -> dict[Path, Path]:
-        pairs, doubts = match_files(files, partners, allow_unused_labels=True)
-        self.problems += [doubt.replace(": no label has", f": no {role} has") for doubt in doubts]
+    def _pair(
+        self, files: list[Path], root: Path | None, partners: list[Path], partner_root: Path, role: str
+    ) -> dict[Path, Path]:
+        pairs, doubts = match_files(
+            files, partners, roots=(root, partner_root), role=role, allow_unused_labels=True
+        )
+        self.problems += doubts
         return dict(pairs)
 
     def _refuse_several_classes(self, folder: Path) -> None:
@@ -130,7 +165,7 @@ class CaseFinder:
         description = folder / "dataset.json"
         if description.is_file():
             self.input_files.add(description)
-            labels = read_json_object(description).get("labels", ())
+            labels = read_json_as(description, _Labels).labels
             if len(labels) > 2:
                 raise InputError(
                     f"{description} has the labels {', '.join(map(str, labels))}, but these scores are for "
@@ -141,13 +176,6 @@ class CaseFinder:
 def raw_dataset_of(references: Path) -> Path | None:
     """The nnU-Net raw data set whose training labels these are, if any."""
     return references.absolute().parent if references.absolute().name == "labelsTr" else None
-
-
-def read_json_object(path: Path) -> dict[str, Any]:
-    content = read_json(path)
-    if not isinstance(content, dict):
-        raise InputError(f"{path}: holds no JSON object")
-    return content
 
 
 def _channel_files(files: Sequence[Path], references: Sequence[Path]) -> dict[Path, tuple[Path, ...]]:

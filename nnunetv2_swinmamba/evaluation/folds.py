@@ -5,13 +5,21 @@ from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 
-from dataset_conversion.errors import InputError, raise_all
+from nnunetv2_swinmamba.errors import InputError, raise_all
 from nnunetv2_swinmamba.evaluation.results import Evaluation
 from nnunetv2_swinmamba.evaluation.scoring import evaluate_folders
 
 
 def evaluate_folds(predictions_by_fold: Mapping[int, Path], references: Path) -> Evaluation:
-    """One evaluation of all folds' cases, which also gives each fold's mean and the spread over folds."""
+    """One evaluation of all folds' cases, which also gives each fold's mean and the spread over folds.
+
+    Args:
+        predictions_by_fold: Each fold's folder of held-out masks, such as nnU-Net's `fold_0/validation`.
+        references: The folder with the ground truth of all folds.
+
+    Raises:
+        InputError: A fold cannot be scored, or a case is held out in several folds.
+    """
     if not predictions_by_fold:
         raise InputError("There are no folds to evaluate.")
     by_fold, problems = {}, []

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import ndimage
 from skimage.morphology import skeletonize
 
-from dataset_conversion.errors import InputError
+from nnunetv2_swinmamba.errors import InputError
 
 BETTI_TILE_SIZE = 64
 _EIGHT_NEIGHBOURS = np.ones((3, 3), bool)
@@ -35,7 +35,19 @@ METRICS = {
 def score_masks(
     prediction: np.ndarray, reference: np.ndarray, field_of_view: np.ndarray | None = None
 ) -> dict[str, float]:
-    """Every score in METRICS. Non-zero is vessel; outside the field of view nothing is."""
+    """Score one mask against its reference.
+
+    Args:
+        prediction: (H, W), where non-zero is vessel.
+        reference: The ground truth, of the same shape.
+        field_of_view: If given, only its non-zero pixels are scored.
+
+    Returns:
+        Every score in METRICS, by its key.
+
+    Example:
+        >>> score_masks(segmenter(image), label)["cldice"]
+    """
     inside = np.ones(reference.shape, bool) if field_of_view is None else field_of_view.astype(bool)
     if reference.ndim != 2 or not prediction.shape == reference.shape == inside.shape:
         shapes = [mask.shape for mask in (prediction, reference, field_of_view) if mask is not None]

@@ -7,7 +7,7 @@ import numpy as np
 from PIL import Image
 from skimage.measure import block_reduce
 
-from dataset_conversion.images import to_display
+from nnunetv2_swinmamba.files.images import to_display
 
 # From Okabe and Ito's palette for colour-blind readers. Their order gives the codes 1 to 3.
 COLOURS = {"found": (86, 180, 233), "missed": (213, 94, 0), "false": (240, 228, 66)}
@@ -19,7 +19,16 @@ _BACKDROP_BRIGHTNESS = 0.7
 def error_picture(
     prediction: np.ndarray, reference: np.ndarray, image: np.ndarray | None = None
 ) -> np.ndarray:
-    """Found, missed and false vessel as uint8 RGB at the masks' size, over the image or over black."""
+    """Draw found vessel in blue, missed vessel in orange-red and false vessel in yellow.
+
+    Args:
+        prediction: (H, W), where non-zero is vessel.
+        reference: The ground truth, of the same shape.
+        image: What to show beneath, as `read_frames` gives it. Without it, the ground is black.
+
+    Returns:
+        uint8 RGB, (H, W, 3).
+    """
     codes = _outcome_codes(prediction, reference)
     picture = _PALETTE[codes]
     if image is not None:

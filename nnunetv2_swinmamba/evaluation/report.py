@@ -1,7 +1,5 @@
 """Writing an evaluation as JSON, CSV and one self-contained page."""
 
-import json
-import tempfile
 from base64 import b64encode
 from collections.abc import Iterable
 from pathlib import Path
@@ -10,38 +8,45 @@ from typing import TextIO
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from tqdm import tqdm
 
-from dataset_conversion.errors import raise_all
-from dataset_conversion.masks import read_mask
+from nnunetv2_swinmamba.errors import raise_all
 from nnunetv2_swinmamba.evaluation.metrics import BETTI_TILE_SIZE, METRICS
 from nnunetv2_swinmamba.evaluation.pictures import COLOURS, backdrop_as_jpeg, errors_as_png
 from nnunetv2_swinmamba.evaluation.results import Evaluation, ScoredCase, Scores
-from nnunetv2_swinmamba.evaluation.spreadsheet import write_csv
+from nnunetv2_swinmamba.files.atomic import draft_of
+from nnunetv2_swinmamba.files.json_files import write_json
+from nnunetv2_swinmamba.files.locks import locked
+from nnunetv2_swinmamba.files.masks import read_field_of_view, read_mask
+from nnunetv2_swinmamba.files.spreadsheet import write_csv
 
 REPORT_FILES = ("report.html", "cases.csv", "summary.csv", "scores.json")
 
 
 def write_report(evaluation: Evaluation, folder: Path, title: str) -> Path:
-    """Write REPORT_FILES and return the page's path. An earlier report stays until the new one is whole."""
-    refuse_to_overwrite([folder / name for name in REPORT_FILES], evaluation.input_files)
-    folder.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=folder, prefix=".writing-") as staging:
-        page, cases, summary, scores = drafts = [Path(staging) / name for name in REPORT_FILES]
-        with _created(page) as file:
+    """Write a page with each case's picture, and the scores as CSV and JSON.
+
+    Args:
+        evaluation: From `evaluate_folders` or `evaluate_folds`. Its files must still exist.
+        folder: Where REPORT_FILES go. An earlier report there stays until the new page is whole.
+        title: The page's heading.
+
+    Returns:
+        The page's path.
+    """
+    page, cases, summary, scores = outputs = [folder / name for name in REPORT_FILES]
+    refuse_to_overwrite(outputs, evaluation.input_files)
+    with locked(folder, wait=True):
+        # A file name need not be valid UTF-8.
+        with draft_of(page) as draft, draft.open("w", encoding="utf-8", errors="backslashreplace") as file:
             _write_page(evaluation, title, file)
-        with _created(cases) as file:
-            write_csv(evaluation.case_records(), file)
-        with _created(summary) as file:
-            write_csv([{"row": row.label} | row.scores for row in evaluation.summary], file)
-        write_json(evaluation, scores)
-        for draft in drafts:
-            draft.replace(folder / draft.name)
-    return folder / page.name
+        write_csv(cases, evaluation.case_records())
+        write_csv(summary, [{"row": row.label} | row.scores for row in evaluation.summary])
+        write_json(scores, evaluation.as_json())
+    return page
 
 
-def write_json(evaluation: Evaluation, path: Path) -> None:
+def write_scores(evaluation: Evaluation, path: Path) -> None:
     refuse_to_overwrite([path], evaluation.input_files)
-    path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_text(json.dumps(evaluation.as_json(), indent=2) + "\n")
+    write_json(path, evaluation.as_json())
 
 
 def refuse_to_overwrite(outputs: Iterable[Path], inputs: Iterable[Path]) -> None:
@@ -50,11 +55,6 @@ def refuse_to_overwrite(outputs: Iterable[Path], inputs: Iterable[Path]) -> None
         "These files are inputs, and would be overwritten. Choose another place for the results:",
         [str(path) for path in inputs if path.exists() and any(map(path.samefile, existing))],
     )
-
-
-def _created(path: Path) -> TextIO:
-    # A file name need not be valid UTF-8.
-    return path.open("w", encoding="utf-8", errors="backslashreplace", newline="")
 
 
 def _write_page(evaluation: Evaluation, title: str, file: TextIO) -> None:
@@ -78,7 +78,7 @@ def _write_page(evaluation: Evaluation, title: str, file: TextIO) -> None:
 def _illustrated(scored: ScoredCase) -> tuple[ScoredCase, str, list[tuple[str, str, Scores]]]:
     """The case, its image in base64 (or nothing), and a label, picture and scores for each prediction."""
     case = scored.case
-    inside = read_mask(case.field_of_view) if case.field_of_view else True
+    inside = read_field_of_view(case.field_of_view) if case.field_of_view else True
     reference = read_mask(case.reference) & inside
     sets = [
         ("Prediction", case.prediction, scored.scores),

@@ -49,6 +49,7 @@ class Evaluation:
     cases: tuple[ScoredCase, ...]
     references_without_prediction: int
     input_files: frozenset[Path]
+    too_large: tuple[str, ...] = ()  # the cases that memory did not suffice for
 
     @cached_property
     def mean(self) -> Scores:
@@ -109,6 +110,8 @@ class Evaluation:
         if self.references_without_prediction:
             unscored = _count(self.references_without_prediction, "reference")
             notes.append(f"Not scored: {unscored} without a prediction.")
+        if self.too_large:
+            notes.append(f"Not scored, for lack of memory: {', '.join(self.too_large)}.")
         if self.within_field_of_view:
             notes.append("Only pixels inside the field of view are scored.")
         if compared := self.comparison:
@@ -146,6 +149,8 @@ class Evaluation:
             "references_without_prediction": self.references_without_prediction,
             "within_field_of_view": self.within_field_of_view,
         }
+        if self.too_large:
+            document["not_scored_for_lack_of_memory"] = list(self.too_large)
         if self.fold_means:
             document["folds"] = {str(fold): means for fold, means in self.fold_means.items()}
             document["over_folds"] = {"mean": self.mean_over_folds, "std": self.std_over_folds}

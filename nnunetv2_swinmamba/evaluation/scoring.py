@@ -1,16 +1,26 @@
 """Scoring a set of predictions, one case in memory at a time."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 from tqdm import tqdm
 
-from dataset_conversion.errors import InputError, raise_all
-from dataset_conversion.masks import read_mask
+from nnunetv2_swinmamba.errors import InputError, NotAMaskError, raise_all
 from nnunetv2_swinmamba.evaluation.cases import SEVERAL_CLASSES_ADVICE, Case, CaseFinder, raw_dataset_of
-from nnunetv2_swinmamba.evaluation.groups import with_groups
 from nnunetv2_swinmamba.evaluation.metrics import score_masks
 from nnunetv2_swinmamba.evaluation.results import Evaluation, ScoredCase
+from nnunetv2_swinmamba.files.groups import GROUPS_FILE, assign_groups, groups_file
+from nnunetv2_swinmamba.files.masks import read_field_of_view, read_mask
+from nnunetv2_swinmamba.files.names import stem
+
+
+class PartlyScoredError(InputError):
+    """Memory did not suffice for some cases. `evaluation` holds the others' scores."""
+
+    def __init__(self, message: str, evaluation: Evaluation) -> None:
+        super().__init__(message)
+        self.evaluation = evaluation
 
 
 def evaluate_folders(
@@ -22,33 +32,65 @@ def evaluate_folders(
     images: Path | None = None,
     groups: str | Path | None = None,
 ) -> Evaluation:
-    """Each path is a folder or one file. `groups` is a regular expression, or the Path of a JSON file.
+    """Score predicted masks against their references. Files pair by name.
 
-    If `references` is a raw data set's labelsTr, that data set gives the default images and groups.
+    Args:
+        predictions: A folder of masks, the output folder of `swinmamba predict`, or one file.
+        references: The ground truth, as a folder or one file. If it is a raw data set's labelsTr, that data
+            set gives the default `images` and `groups`.
+        compare: Other predictions of the same cases, for a paired difference.
+        field_of_view: The part to score: one mask for all cases, or a folder with one for each.
+        images: The images, for the report's pictures.
+        groups: Each case's patient: a regular expression, or a JSON file of {case: group}.
+
+    Raises:
+        InputError: It names every file that is unpaired, unreadable or of the wrong size.
+
+    Example:
+        >>> evaluate_folders(Path("out"), Path("labels")).mean["dice"]
     """
     finder = CaseFinder(references)
     cases = finder.find(predictions, compare, field_of_view, images)
     problems = finder.problems
-    if (dataset := raw_dataset_of(references)) and (dataset / "groups.json").is_file():
-        finder.input_files.add(dataset / "groups.json")
-        groups = dataset / "groups.json" if groups is None else groups
-    if isinstance(groups, Path):
-        finder.input_files.add(groups)
+    if (dataset := raw_dataset_of(references)) and (dataset / GROUPS_FILE).is_file():
+        finder.input_files.add(dataset / GROUPS_FILE)
+        groups = dataset / GROUPS_FILE if groups is None else groups
     if groups is not None:
+        finder.input_files.update(filter(None, [groups_file(groups)]))
         try:
-            cases = with_groups(cases, groups)
+            cases = _with_groups(cases, groups, references)
         except InputError as error:
             problems.append(str(error).replace("\n", "\n  "))
 
-    scored = []
+    scored, too_large = [], []
     for case in tqdm(cases, desc="Scoring", unit="image", disable=None, leave=False):
-        masks = _read_and_check(case, problems)
-        if not problems:
-            scored.append(_score(case, masks))
-    if any("not a mask of vessel" in problem for problem in problems):
-        problems.append(SEVERAL_CLASSES_ADVICE)
-    raise_all("Nothing was scored, because of these files:", list(dict.fromkeys(problems)))
-    return Evaluation(tuple(scored), len(finder.reference_files) - len(scored), frozenset(finder.input_files))
+        try:
+            masks = _read_and_check(case, problems)
+            if not problems:
+                scored.append(_score(case, masks))
+        except MemoryError:
+            too_large.append(case)
+    out_of_memory = [f"{case.prediction}: there is not enough memory for it" for case in too_large]
+    if problems or not scored:
+        raise_all("Nothing was scored, because of these files:", [*dict.fromkeys(problems), *out_of_memory])
+    evaluation = Evaluation(
+        tuple(scored),
+        len(finder.reference_files) - len(cases),
+        frozenset(finder.input_files),
+        tuple(case.name for case in too_large),
+    )
+    if too_large:
+        raise PartlyScoredError("\n  ".join(["These files were not scored:", *out_of_memory]), evaluation)
+    return evaluation
+
+
+def _with_groups(cases: list[Case], rule: str | Path, references: Path) -> list[Case]:
+    def names_of(case: Case) -> list[str]:
+        own = [stem(case.reference), case.name] if groups_file(rule) else [case.name, stem(case.reference)]
+        return [*own, case.reference.relative_to(references).as_posix()]
+
+    group_of = assign_groups(rule, {case.name: names_of(case) for case in cases})
+    return [replace(case, group=group_of[case.name]) for case in cases]
 
 
 def _read_and_check(case: Case, problems: list[str]) -> dict[Path, np.ndarray]:
@@ -56,7 +98,9 @@ def _read_and_check(case: Case, problems: list[str]) -> dict[Path, np.ndarray]:
     mask_files = (case.reference, case.prediction, case.other_prediction, case.field_of_view)
     for path in filter(None, mask_files):
         try:
-            arrays[path] = read_mask(path)
+            arrays[path] = read_field_of_view(path) if path == case.field_of_view else read_mask(path)
+        except NotAMaskError as error:
+            problems += [str(error), SEVERAL_CLASSES_ADVICE]
         except InputError as error:
             problems.append(str(error))
     sizes = {path: _size(mask) for path, mask in arrays.items()}
@@ -71,8 +115,6 @@ def _read_and_check(case: Case, problems: list[str]) -> dict[Path, np.ndarray]:
             for path, size in sizes.items()
             if size != expected
         ]
-    if case.field_of_view in arrays and not arrays[case.field_of_view].any():
-        problems.append(f"{case.field_of_view}: the field of view is empty; bright marks what is scored")
     return arrays
 
 

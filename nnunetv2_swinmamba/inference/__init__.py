@@ -1,1 +1,1 @@
-"""Loading and exporting models, and segmenting pictures with them."""
+"""From a picture to a mask."""

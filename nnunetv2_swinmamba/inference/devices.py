@@ -1,15 +1,26 @@
+import logging
+
 import torch
 
-from dataset_conversion.errors import InputError
+from nnunetv2_swinmamba.errors import InputError
+from nnunetv2_swinmamba.ops.backends import slow_device_advice
+
+logger = logging.getLogger(__name__)
 
 
-def choose_device(name: str | torch.device | None = None) -> torch.device:
-    """The named device, or else CUDA if there is one, or else the CPU.
+def choose_device(name: str | torch.device | None = None, *, has_blocks: bool = True) -> torch.device:
+    """The named device, or else the fastest.
 
-    Apple's GPU is used only on request: it would run the reference ops, and the CPU has compiled ones.
+    A GPU without fast kernels for SWinMamba's blocks is slower than the CPU, and is used only on request.
+    That holds for Apple's, and for CUDA without Triton or mamba-ssm.
     """
     if name is None:
-        return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+        if not torch.cuda.is_available():
+            return torch.device("cpu")
+        if has_blocks and (advice := slow_device_advice(torch.device("cuda"))):
+            logger.warning("Using the CPU. %s", advice)
+            return torch.device("cpu")
+        return torch.device("cuda")
     try:
         device = torch.device(name)
         module = torch.get_device_module(device)

@@ -1,5 +1,6 @@
 """Finding the round field of a fundus photograph."""
 
+import math
 from dataclasses import dataclass
 from itertools import product
 from typing import NamedTuple
@@ -9,15 +10,31 @@ from PIL import Image
 from scipy import ndimage
 from scipy.spatial import ConvexHull
 
-from dataset_conversion.errors import InputError
+from nnunetv2_swinmamba.errors import InputError
+from nnunetv2_swinmamba.models.manifest import LEAST_FIELD_DIAMETER
 
-LEAST_DIAMETER = 100  # pixels
 RIM = 0.005  # of the diameter: this much of the field's edge is never marked
-_SURVEY_SIDE = 640  # the field is found on a copy no larger than this
-_FAINTEST = (0.1, 0.03)  # the field's darkest part, as a share of its usual contrast with the surround
-_MOST_ELONGATED = 1.8
-_MOST_CROPPING = 50
+_SURVEY_SIDE = 640  # the field is found on a copy no larger than this; sizes below are in its pixels
+_MOST_CROPPING = 50  # a field's diameter over the shorter side of a crop from it
+
+# Telling the field from its surround.
+_CORNER_DIVISOR = 50  # a corner, which shows the surround, is the shorter side over this
+_DARKEST_QUANTILE = 0.02
+_USUAL_CONTRAST_QUANTILE = 0.9
+_FAINTEST = (0.1, 0.03)  # the field's darkest part as a share of its usual contrast, tried in turn
+_SPECKLE_WIDTH, _LETTERING_WIDTH = 3, 5
+_MOST_CANDIDATES = 4
+
+# Accepting a lit piece as a round field.
+_LEAST_SHARE_IN_DISC, _LEAST_DISC_FILLED = 0.9, 0.6
+_STEP_DISTANCE = 0.03  # of the radius: the contrast is compared this far within and beyond the edge
+_STEP_QUANTILE, _LEAST_STEP = 0.75, 2
+
+# Fitting an ellipse to its edge.
 _TRIALS = 500
+_MOST_ELONGATED = 1.8
+_EDGE_TOLERANCE = 0.008  # of the radius
+_LEAST_EDGE_POINTS, _LEAST_SHARE_ON_ELLIPSE = 20, 1 / 3
 
 
 @dataclass(frozen=True)
@@ -29,32 +46,33 @@ class Field:
 
 def find_field(image: np.ndarray) -> Field:
     """The field may be cut off by the frame or by bars, and its surround may have any one colour."""
-    shrink = -(-max(image.shape[:2]) // _SURVEY_SIDE)
+    shrink = math.ceil(max(image.shape[:2]) / _SURVEY_SIDE)
     planes = (Image.fromarray(plane).convert("F").reduce(shrink) for plane in planes_of(image))
     small = np.dstack([np.asarray(plane) for plane in planes])
-    side = max(1, min(small.shape[:2]) // 50)
+    side = max(1, min(small.shape[:2]) // _CORNER_DIVISOR)
     ends = np.r_[:side, -side:0]
     corners = np.median(small[np.ix_(ends, ends)], axis=(0, 1))
     # A figure can have a white margin around the photograph's own dark surround.
-    darkest = np.quantile(small, 0.02, axis=(0, 1))
+    darkest = np.quantile(small, _DARKEST_QUANTILE, axis=(0, 1))
     for faintest, surrounds in product(_FAINTEST, ([corners], [corners, darkest])):
         field = _field_against(small, surrounds, faintest)
-        if field is not None and field.diameter * shrink >= LEAST_DIAMETER:
+        if field is not None and field.diameter * shrink >= LEAST_FIELD_DIAMETER:
             return Field(field.diameter * shrink, field.outline * shrink, field.rim * shrink)
     raise InputError(
-        f"no round field of view of at least {LEAST_DIAMETER} pixels was found, so the scale is unknown. "
-        "For a crop of a fundus photograph, give the whole field's diameter in pixels with --field-diameter"
+        f"no round field of view of at least {LEAST_FIELD_DIAMETER} pixels was found, so the scale is "
+        "unknown. For a crop of a fundus photograph, give the whole field's diameter in pixels with "
+        "--field-diameter"
     )
 
 
 def whole_frame(image: np.ndarray, diameter: float) -> Field:
     """The field of a crop that lies inside it."""
     height, width = image.shape[:2]
-    if not max(height, width, LEAST_DIAMETER) <= diameter <= _MOST_CROPPING * min(height, width):
+    if not max(height, width, LEAST_FIELD_DIAMETER) <= diameter <= _MOST_CROPPING * min(height, width):
         raise InputError(
             f"a field of {diameter:g} pixels does not suit a crop of {width}×{height}: its diameter must be "
             f"from the crop's longer side to {_MOST_CROPPING} times its shorter, "
-            f"and at least {LEAST_DIAMETER}"
+            f"and at least {LEAST_FIELD_DIAMETER}"
         )
     return Field(diameter, np.array([[0, 0], [width, 0], [width, height], [0, height]], float), 0)
 
@@ -64,14 +82,17 @@ def planes_of(image: np.ndarray) -> np.ndarray:
 
 
 def _field_against(image: np.ndarray, surrounds: list[np.ndarray], faintest: float) -> Field | None:
-    contrast = ndimage.median_filter(np.min([np.abs(image - each).max(-1) for each in surrounds], 0), 3)
-    lit = ndimage.grey_opening(contrast, 5) > faintest * np.quantile(contrast, 0.9)  # without lettering
+    difference = np.min([np.abs(image - surround).max(-1) for surround in surrounds], 0)
+    contrast = ndimage.median_filter(difference, _SPECKLE_WIDTH)
+    without_lettering = ndimage.grey_opening(contrast, _LETTERING_WIDTH)
+    lit = without_lettering > faintest * np.quantile(contrast, _USUAL_CONTRAST_QUANTILE)
     pieces, count = ndimage.label(lit)
     if not count:
         return None
     depth = ndimage.distance_transform_edt(np.pad(lit, 1))[1:-1, 1:-1]
     depths = ndimage.maximum(depth, pieces, np.arange(1, count + 1))
-    thickest = [number + 1 for number in np.argsort(-depths)[:4] if depths[number] > depths.max() / 2]
+    candidates = np.argsort(-depths)[:_MOST_CANDIDATES]
+    thickest = [index + 1 for index in candidates if depths[index] > depths.max() / 2]
     fields = [field for number in thickest if (field := _round_field(pieces == number, contrast))]
     if len(fields) > 1:
         raise InputError("it shows several fields of view. Crop it to one photograph")
@@ -86,11 +107,13 @@ def _round_field(piece: np.ndarray, contrast: np.ndarray) -> Field | None:
         return None
     distance = ellipse.distance(np.moveaxis(np.indices(piece.shape), 0, -1))
     disc, radius = distance <= 0.5, ellipse.radius
-    if (piece & disc).sum() < max(0.9 * piece.sum(), 0.6 * disc.sum(), radius**2):
+    if (piece & disc).sum() < max(
+        _LEAST_SHARE_IN_DISC * piece.sum(), _LEAST_DISC_FILLED * disc.sum(), radius**2
+    ):
         return None
     # Fading light has round contours too, but no step.
-    within, beyond = (contrast[np.abs(distance - side * 0.03 * radius) < 1] for side in (-1, 1))
-    if not beyond.size or np.quantile(within, 0.75) < 2 * np.median(beyond):
+    within, beyond = (contrast[np.abs(distance - side * _STEP_DISTANCE * radius) < 1] for side in (-1, 1))
+    if not beyond.size or np.quantile(within, _STEP_QUANTILE) < _LEAST_STEP * np.median(beyond):
         return None
     # The disc cuts off the camera's notch, and the hull restores dark parts of the field.
     inside, diameter = np.argwhere(piece & disc)[:, ::-1] + 0.5, 2 * radius + 1
@@ -127,10 +150,10 @@ def _find_ellipse(points: np.ndarray, frame: int) -> _Ellipse | None:
     def near(ellipse: _Ellipse) -> np.ndarray:
         if ellipse.radii.max() > min(frame, _MOST_ELONGATED * ellipse.radii.min()):
             return points[:0]
-        return points[np.abs(ellipse.distance(points)) < max(1, 0.008 * ellipse.radius)]
+        return points[np.abs(ellipse.distance(points)) < max(1, _EDGE_TOLERANCE * ellipse.radius)]
 
-    if len(points) < 20:
+    if len(points) < _LEAST_EDGE_POINTS:
         return None
     trials = np.random.default_rng(0).choice(points, (_TRIALS, 4))
     best = max((near(_Ellipse.through(trial)) for trial in trials), key=len)
-    return _Ellipse.through(best) if len(best) >= len(points) / 3 else None
+    return _Ellipse.through(best) if len(best) >= _LEAST_SHARE_ON_ELLIPSE * len(points) else None

@@ -1,6 +1,6 @@
 from dataclasses import dataclass
 
-from dataset_conversion.errors import InputError
+from nnunetv2_swinmamba.errors import InputError
 
 
 @dataclass(frozen=True)

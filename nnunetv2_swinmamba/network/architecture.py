@@ -5,6 +5,10 @@ from typing import Literal, get_args
 Variant = Literal["full", "baseline", "m1", "m2", "m3"]
 
 
+def round_up(number: int, multiple: int) -> int:
+    return (number + multiple - 1) // multiple * multiple
+
+
 @dataclass(frozen=True)
 class Architecture:
     """Everything that shapes the network, apart from its input and output channels."""
@@ -17,7 +21,8 @@ class Architecture:
     string_stride: int = 2  # α
     states: int = 8
     expand: int = 1  # a Mamba's inner width over the stage's width
-    output_norm: bool = True
+    output_norm: bool = True  # normalise what each Mamba adds to the features
+    local_contrast: bool = False  # see each pixel's contrast with its background, not its value
 
     def __post_init__(self) -> None:
         if self.variant not in get_args(Variant):

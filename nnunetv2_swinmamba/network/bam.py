@@ -1,5 +1,6 @@
 """Section 2.2: the Bidirectional Aggregation Module."""
 
+from einops import rearrange
 from torch import Tensor, nn
 
 from nnunetv2_swinmamba.network.mamba import MambaParameters
@@ -34,7 +35,8 @@ class RasterBAM(nn.Module):
 
     def forward(self, features: Tensor) -> Tensor:
         """(batch, H, W, C) -> the same shape."""
-        tokens = backend_for(features.device).bidirectional_mamba(
-            features.flatten(1, 2), self.forward_mamba.weights(), self.backward_mamba.weights()
+        tokens = rearrange(features, "batch H W C -> batch (H W) C")
+        scanned = backend_for(features.device).bidirectional_mamba(
+            tokens, self.forward_mamba.weights(), self.backward_mamba.weights()
         )
-        return tokens.unflatten(1, features.shape[1:3])
+        return scanned.reshape(features.shape)

@@ -1,5 +1,6 @@
 """The residual blocks of the encoder. They take and return (batch, C, H, W)."""
 
+from einops import rearrange
 from torch import Tensor, nn
 
 from nnunetv2_swinmamba.network.architecture import Architecture
@@ -8,15 +9,27 @@ from nnunetv2_swinmamba.network.sffu import SFFU
 from nnunetv2_swinmamba.network.swtoken import SWToken
 from nnunetv2_swinmamba.ops.patches import from_patches
 
+_FIRST_GAIN = 0.1  # an untrained block changes its input only a little
+
 
 def _output_norm(channels: int, architecture: Architecture) -> nn.Module:
-    """A Mamba is of fifth degree in its input and the next stage ignores scale. Left alone, its output grows
-    until it drowns the block's input."""
+    """A Mamba multiplies five terms that each grow with its input, and the next stage ignores scale.
+
+    Left alone, its output therefore grows until it drowns the block's input.
+    """
     if not architecture.output_norm:
         return nn.Identity()
     norm = nn.LayerNorm(channels)
-    nn.init.constant_(norm.weight, 0.1)
+    nn.init.constant_(norm.weight, _FIRST_GAIN)
     return norm
+
+
+def _channels_last(features: Tensor) -> Tensor:
+    return rearrange(features, "batch C H W -> batch H W C")
+
+
+def _channels_first(features: Tensor) -> Tensor:
+    return rearrange(features, "batch H W C -> batch C H W")
 
 
 class SWinMambaBlock(nn.Module):
@@ -39,11 +52,11 @@ class SWinMambaBlock(nn.Module):
         self.fusion = SFFU(channels, window) if variant == "full" else nn.Identity()
 
     def forward(self, features: Tensor) -> Tensor:
-        normalised = self.norm(features.movedim(1, -1))
+        normalised = self.norm(_channels_last(features))
         strings = self.tokenizer(normalised)
         outputs = (self.output_norms[name](bam(normalised, strings)) for name, bam in self.domains.items())
         patches = self.fusion(*outputs)
-        return features + from_patches(patches, strings.window).movedim(-1, 1)
+        return features + _channels_first(from_patches(patches, strings.window))
 
 
 class RasterBlock(nn.Module):
@@ -56,4 +69,5 @@ class RasterBlock(nn.Module):
         self.output_norm = _output_norm(channels, architecture)
 
     def forward(self, features: Tensor) -> Tensor:
-        return features + self.output_norm(self.bam(self.norm(features.movedim(1, -1)))).movedim(-1, 1)
+        scanned = self.bam(self.norm(_channels_last(features)))
+        return features + _channels_first(self.output_norm(scanned))

@@ -4,6 +4,14 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+# Medians are taken over a square of cells: (side of a cell in pixels, side of the square in cells).
+_BACKGROUND, _NEIGHBOURHOOD = (4, 11), (8, 7)
+_RELATIVE_FLOOR, _ABSOLUTE_FLOOR = (
+    0.3,
+    1e-3,
+)  # under the usual departure: keeps flat parts from becoming noise
+_LINEAR_RANGE = 3  # usual departures; beyond that the result grows like a logarithm
+
 
 def _local_median(images: Tensor, cell: int, cells: int) -> Tensor:
     """The median of cells² means of cell² pixels. Unlike a blur, it keeps a field's rim sharp."""
@@ -17,7 +25,7 @@ def local_contrast(images: Tensor) -> Tensor:
 
     (batch, C, H, W), z-scored, with sides of at least 32. What is wider than about 20 pixels is background.
     """
-    detail = images - _local_median(images, 4, 11)
-    usual = _local_median(detail.abs(), 8, 7)
-    floor = 0.3 * usual.mean((2, 3), keepdim=True) + 1e-3  # keeps flat parts from becoming noise
-    return torch.asinh(detail / (3 * (usual + floor)))
+    detail = images - _local_median(images, *_BACKGROUND)
+    usual = _local_median(detail.abs(), *_NEIGHBOURHOOD)
+    floor = _RELATIVE_FLOOR * usual.mean((2, 3), keepdim=True) + _ABSOLUTE_FLOOR
+    return torch.asinh(detail / (_LINEAR_RANGE * (usual + floor)))

@@ -1,6 +1,7 @@
 """Section 2.1: the Serpentine Window Tokenizer."""
 
 import torch
+from einops import rearrange
 from torch import Tensor, nn
 
 from nnunetv2_swinmamba.ops.interface import Strings
@@ -20,12 +21,16 @@ class SWToken(nn.Module):
 
     def forward(self, features: Tensor) -> Strings:
         """features: (batch, H, W, C)."""
+        patches = rearrange(to_patches(features, self.window), "batch h w pixels C -> batch h w (pixels C)")
         # Adam moves each of the thousands of weights by the learning rate; unscaled, a few steps would
         # saturate the tanh for good.
-        patches = to_patches(features, self.window).flatten(-2) * self.offsets.in_features**-0.5
+        patches = patches * self.offsets.in_features**-0.5
         with torch.autocast(features.device.type, enabled=False):  # these gradients underflow float16
-            steps = self.stride * self.offsets(patches.to(self.offsets.weight.dtype)).tanh()
-        before, after = steps.unflatten(-1, (2, -1)).chunk(2, -1)
+            steps = self.stride * self.offsets(patches.to(self.offsets.weight.dtype)).tanh()  # α·Δ
+        before, after = rearrange(
+            steps, "batch h w (string side i) -> side batch h w string i", string=2, side=2
+        )
+        # Eq. 2: the steps add up from the centre outwards.
         centre = torch.zeros_like(before[..., :1])
         drift = torch.cat([before.flip(-1).cumsum(-1).flip(-1), centre, after.cumsum(-1)], -1)
         return Strings(drift, self.window, self.stride)

@@ -1,6 +1,7 @@
 """Fig. 2: the U-Net, with SWinMamba blocks in its encoder."""
 
 from collections import OrderedDict
+from contextlib import nullcontext
 from itertools import pairwise
 from typing import Any
 
@@ -8,9 +9,12 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from nnunetv2_swinmamba.network.architecture import Architecture, Variant
+from nnunetv2_swinmamba.network.architecture import Architecture, Variant, round_up
 from nnunetv2_swinmamba.network.block import RasterBlock, SWinMambaBlock
+from nnunetv2_swinmamba.network.finite import require_finite
+from nnunetv2_swinmamba.network.local_contrast import local_contrast
 from nnunetv2_swinmamba.network.norm import InstanceNorm
+from nnunetv2_swinmamba.network.trained_with import TrainedWith
 
 
 def _convolutions(input_channels: int, channels: int, stride: int = 1) -> nn.Sequential:
@@ -24,15 +28,41 @@ def _convolutions(input_channels: int, channels: int, stride: int = 1) -> nn.Seq
     )
 
 
-class SWinMambaUNet(nn.Module):
-    """(batch, input_channels, H, W) -> logits (batch, num_classes, H, W), for any H and W.
+class _Classifier(nn.Conv2d):
+    def __init__(self, channels: int, classes: int, architecture: Architecture) -> None:
+        super().__init__(channels, classes, 1)
+        # Here, because nnU-Net's -pretrained_weights demands every other key, and older weights lack it.
+        self.trained_with = TrainedWith(architecture)
 
-    `variant` picks a row of the paper's Table 2; `options` are the other fields of `Architecture`.
+
+class SWinMambaUNet(nn.Module):
+    """SWinMamba (Zhao, Liu and Zhang, arXiv 2507.01323). It needs no nnU-Net, and takes images of any size.
+
+    Args:
+        input_channels: 1 for grey images and 3 for colour, or any other number.
+        num_classes: The number of logits for each pixel.
+        variant: The row of the paper's Table 2: "full", "baseline", "m1", "m2" or "m3".
+        check_finite: In evaluation mode, raise FloatingPointError instead of returning NaN.
+        **options: The other fields of `Architecture`, such as `widths` or `local_contrast`.
+
+    Example:
+        >>> network = SWinMambaUNet(input_channels=3, num_classes=2)
+        >>> network(torch.randn(1, 3, 300, 400)).shape
+        torch.Size([1, 2, 300, 400])
     """
 
-    def __init__(self, input_channels: int, num_classes: int, variant: Variant = "full", **options: Any):
+    def __init__(
+        self,
+        input_channels: int,
+        num_classes: int,
+        variant: Variant = "full",
+        *,
+        check_finite: bool = False,
+        **options: Any,
+    ) -> None:
         super().__init__()
         self.architecture = architecture = Architecture(variant, **options)
+        self.check_finite = check_finite
         widths = architecture.widths
         block = RasterBlock if variant == "m1" else SWinMambaBlock
         self.encoder = nn.ModuleList()
@@ -41,27 +71,36 @@ class SWinMambaUNet(nn.Module):
             if variant != "baseline" and stage in architecture.block_stages:
                 layers.append(block(width, architecture))
             self.encoder.append(layers)
+        coarse_to_fine = widths[::-1]
         self.upsamplers = nn.ModuleList(
-            nn.ConvTranspose2d(coarse, fine, 2, stride=2) for coarse, fine in pairwise(widths[::-1])
+            nn.ConvTranspose2d(coarse, fine, 2, stride=2) for coarse, fine in pairwise(coarse_to_fine)
         )
-        self.decoder = nn.ModuleList(_convolutions(2 * width, width) for width in widths[-2::-1])
+        self.decoder = nn.ModuleList(_convolutions(2 * width, width) for width in coarse_to_fine[1:])
         # nnU-Net's -pretrained_weights skips layers of this name, so the classes may change.
-        self.head = nn.Sequential(OrderedDict(seg_layers=nn.Conv2d(widths[0], num_classes, 1)))
+        self.head = nn.Sequential(OrderedDict(seg_layers=_Classifier(widths[0], num_classes, architecture)))
 
     def forward(self, images: Tensor) -> Tensor:
-        if self.architecture.output_norm or self.architecture.variant == "baseline":
-            return self._logits(images)
-        with torch.autocast(images.device.type, enabled=False):  # such blocks' outputs overflow float16
-            return self._logits(images)
+        """Z-scored images (batch, input_channels, H, W) -> logits (batch, num_classes, H, W)."""
+        height, width = images.shape[-2:]
+        if self.architecture.local_contrast:
+            images = local_contrast(images)
+        overflows_float16 = self.architecture.variant != "baseline" and not self.architecture.output_norm
+        with torch.autocast(images.device.type, enabled=False) if overflows_float16 else nullcontext():
+            logits = self._logits(self._padded(images))[..., :height, :width].contiguous()
+        if self.check_finite and not self.training:
+            require_finite(logits)
+        return logits
 
-    def _logits(self, images: Tensor) -> Tensor:
+    def _padded(self, images: Tensor) -> Tensor:
         height, width = images.shape[-2:]
         multiple = self.architecture.size_multiple
         least_width = 2 ** len(self.encoder)  # the last stage needs two pixels to normalise
-        right = -width % multiple if width >= least_width else least_width - width + -least_width % multiple
-        padded = F.pad(images, (0, right, 0, -height % multiple))
+        right = round_up(max(width, least_width), multiple) - width
+        below = round_up(height, multiple) - height
         # Channels last is what the blocks need, and the faster layout for convolutions.
-        features = padded.clone(memory_format=torch.channels_last)
+        return F.pad(images, (0, right, 0, below)).clone(memory_format=torch.channels_last)
+
+    def _logits(self, features: Tensor) -> Tensor:
         skips = []
         for stage in self.encoder:
             features = stage(features)
@@ -69,4 +108,4 @@ class SWinMambaUNet(nn.Module):
         skips.pop()
         for upsampler, stage in zip(self.upsamplers, self.decoder, strict=True):
             features = stage(torch.cat([upsampler(features), skips.pop()], 1))
-        return self.head(features)[..., :height, :width].contiguous()
+        return self.head(features)

@@ -9,14 +9,11 @@ from typing import NamedTuple
 
 import torch
 
+from nnunetv2_swinmamba.errors import BackendError
 from nnunetv2_swinmamba.ops import self_check
 from nnunetv2_swinmamba.ops.interface import Backend
 
 logger = logging.getLogger(__name__)
-
-
-class BackendError(RuntimeError):
-    """A back end cannot run. The message says why, and what to do."""
 
 
 class BackendAbsent(BackendError):
@@ -36,15 +33,15 @@ _SOURCES = {
         "mamba_ssm_backend",
         "mamba_ssm",
         "cuda",
-        "Build it for this torch: pip install --no-build-isolation --no-cache-dir mamba-ssm causal-conv1d "
-        "(uninstall any earlier build first).",
+        "Build it for this torch: MAMBA_KEEP_CUDA_BUILD=TRUE pip install --no-build-isolation "
+        "--no-cache-dir mamba-ssm causal-conv1d (uninstall any earlier build first).",
     ),
     "triton": _Source(
         "gpu.operators",
         "triton",
         "cuda",
         "Install torch's CUDA build for Linux, which brings the matching Triton; "
-        "Triton also needs a C compiler and Python's headers.",
+        "Triton also needs a C compiler and Python's headers. On Windows, use WSL.",
     ),
     "numba": _Source("cpu.operators", "numba", "cpu", "Reinstall it: pip install --force-reinstall numba."),
     "reference": _Source("reference", "torch", None, "Reinstall torch."),
@@ -119,12 +116,32 @@ def _choose(forced: str | None, device: torch.device) -> str:
     return backend.name
 
 
-@torch.compiler.assume_constant_result  # torch.compile runs the choice for real, instead of tracing it
 def _name_for(device: torch.device) -> str:
     return _choose(os.environ.get("SWINMAMBA_BACKEND"), device)
 
 
 def backend_for(device: torch.device) -> Backend:
     """The back end that SWINMAMBA_BACKEND forces, or else the first that works on the device."""
-    name = _name_for(device)  # before `_chosen` is read, since tracing takes a snapshot of it
-    return _chosen[name]
+    if not torch.compiler.is_compiling():
+        return _chosen[_name_for(device)]
+    from nnunetv2_swinmamba.ops.tracing import run_untraced
+
+    name = run_untraced(_name_for, device)  # before `_chosen` is read, since tracing takes a snapshot of it
+    backend = _chosen[name]
+    if backend.traceable:
+        return backend
+    return Backend(
+        name,
+        torch.compiler.disable(backend.bidirectional_mamba),
+        torch.compiler.disable(backend.aggregate_strings),
+    )
+
+
+def slow_device_advice(device: torch.device) -> str | None:
+    """What to do if the device is an accelerator that has only the reference back end."""
+    if device.type == "cpu" or backend_for(device).name != "reference":
+        return None
+    remedy = _SOURCES["triton"].remedy if device.type == "cuda" else ""
+    return (
+        f"SWinMamba's blocks have no fast kernels on {device}, so the CPU is likely to be faster. {remedy}"
+    ).strip()

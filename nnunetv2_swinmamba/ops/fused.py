@@ -7,29 +7,17 @@ projection need no sampling. What is left for a kernel is sampling, convolution,
 
 import math
 from collections.abc import Callable
-from typing import NamedTuple
 
 import torch
 import torch.nn.functional as F
+from einops import rearrange
 from torch import Tensor
 
-from nnunetv2_swinmamba.ops.interface import Backend, MambaWeights, Strings
+from nnunetv2_swinmamba.ops.interface import Backend, MambaWeights, ScanWeights, Strings, scan_weights
 from nnunetv2_swinmamba.ops.patches import to_patches
 
-
-class ScanWeights(NamedTuple):
-    """The inner weights of both Mambas: shapes as in MambaWeights, behind an axis of two directions."""
-
-    conv_weight: Tensor
-    conv_bias: Tensor
-    x_proj: Tensor
-    dt_proj: Tensor
-    dt_bias: Tensor
-    A: Tensor
-    D: Tensor
-
-
 # A kernel takes the scanned branch x and returns y = scan(u) + D·u, where u = silu(conv(x)).
+# Its weights are those of both Mambas, behind a first axis of two directions.
 # Direction 1 runs from the last token to the first; its outputs stay with their tokens.
 #
 # x (batch, T, direction, D) -> y of the same shape
@@ -41,7 +29,7 @@ StringKernel = Callable[[Tensor, Strings, ScanWeights], Tensor]
 
 
 def _scan_weights(forward: MambaWeights, backward: MambaWeights) -> ScanWeights:
-    pairs = zip(forward[1:-1], backward[1:-1], strict=True)
+    pairs = zip(scan_weights(forward), scan_weights(backward), strict=True)
     return ScanWeights(*(torch.stack(pair).float() for pair in pairs))
 
 
@@ -53,7 +41,8 @@ def _input_projections(forward: MambaWeights, backward: MambaWeights) -> tuple[T
 def _gate_and_project(
     y: Tensor, tokens: Tensor, gate_proj: Tensor, forward: MambaWeights, backward: MambaWeights
 ) -> Tensor:
-    gated = y.flatten(-2) * F.silu(F.linear(tokens, gate_proj.flatten(0, 1)))
+    gate = F.linear(tokens, rearrange(gate_proj, "direction D C -> (direction D) C"))
+    gated = rearrange(y, "... direction D -> ... (direction D)") * F.silu(gate)
     out_proj = torch.cat([forward.out_proj, backward.out_proj], 1)
     with torch.autocast(y.device.type, enabled=False):  # a trained layer's output can overflow float16
         return F.linear(gated.to(out_proj.dtype), out_proj)
@@ -70,14 +59,15 @@ def fourier_matrix(window: int, device: torch.device) -> Tensor:
 
 def _transform(matrix: Tensor, patches: Tensor) -> Tensor:
     # `matrix @ patches` would transpose and copy the patches to make one large product.
-    flat = patches.flatten(0, 2)
+    flat = rearrange(patches, "batch h w pixels C -> (batch h w) pixels C")
     return torch.bmm(matrix.expand(len(flat), -1, -1), flat).unflatten(0, patches.shape[:3])
 
 
 def fused_backend(name: str, scan_sequences: SequenceKernel, scan_strings: StringKernel) -> Backend:
     def bidirectional_mamba(tokens: Tensor, forward: MambaWeights, backward: MambaWeights) -> Tensor:
         x_proj, gate_proj = _input_projections(forward, backward)
-        x = F.linear(tokens, x_proj.flatten(0, 1)).unflatten(-1, (2, -1))
+        x = F.linear(tokens, rearrange(x_proj, "direction D C -> (direction D) C"))
+        x = rearrange(x, "batch T (direction D) -> batch T direction D", direction=2)
         y = scan_sequences(x, _scan_weights(forward, backward))
         return _gate_and_project(y, tokens, gate_proj, forward, backward)
 
@@ -86,16 +76,18 @@ def fused_backend(name: str, scan_sequences: SequenceKernel, scan_strings: Strin
     ) -> Tensor:
         parts = 2 if spectral else 1
         x_proj, gate_proj = _input_projections(forward, backward)
-        x_proj = x_proj.unflatten(-1, (parts, -1)).transpose(1, 2)
-        x = F.linear(features, x_proj.flatten(0, 2)).unflatten(-1, (2, parts, -1))
+        x = F.linear(features, rearrange(x_proj, "direction D (part C) -> (direction part D) C", part=parts))
+        x = rearrange(x, "... (direction part D) -> ... direction part D", direction=2, part=parts)
         y = scan_strings(x, strings, _scan_weights(forward, backward))
         patches = to_patches(features, strings.window)
         if not spectral:
             return _gate_and_project(y, patches, gate_proj, forward, backward)
         fourier = fourier_matrix(strings.window, features.device)
-        spectra = _transform(fourier.to(features.dtype), patches).unflatten(3, (-1, 2)).flatten(-2)
+        spectra = _transform(fourier.to(features.dtype), patches)
+        spectra = rearrange(spectra, "... (frequency part) C -> ... frequency (part C)", part=2)
         result = _gate_and_project(y, spectra, gate_proj, forward, backward)
+        result = rearrange(result, "... frequency (part C) -> ... (frequency part) C", part=2)
         with torch.autocast(features.device.type, enabled=False):
-            return _transform(fourier.T.to(result.dtype), result.unflatten(-1, (2, -1)).flatten(3, 4))
+            return _transform(fourier.T.to(result.dtype), result)
 
-    return Backend(name, bidirectional_mamba, aggregate_strings)
+    return Backend(name, bidirectional_mamba, aggregate_strings, traceable=True)

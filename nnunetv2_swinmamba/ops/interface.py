@@ -1,9 +1,23 @@
 """What every back end is given, and what it provides."""
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import List, NamedTuple  # noqa: UP035
 
 from torch import Tensor
+
+Tensors = List[Tensor]  # noqa: UP006 - in an operator's signature, torch 2.6 does not know `list`
+
+
+class ScanWeights(NamedTuple):
+    """A Mamba's weights between its input and output projections. Shapes are as in MambaWeights."""
+
+    conv_weight: Tensor
+    conv_bias: Tensor
+    x_proj: Tensor
+    dt_proj: Tensor
+    dt_bias: Tensor
+    A: Tensor
+    D: Tensor
 
 
 class MambaWeights(NamedTuple):
@@ -16,6 +30,13 @@ class MambaWeights(NamedTuple):
     A: Tensor  # (D, N), negative
     D: Tensor  # (D,)
     out_proj: Tensor  # (C, D)
+
+
+def scan_weights(mamba: MambaWeights) -> ScanWeights:
+    # A function, by names: torch.compile before 2.9 cannot slice a named tuple.
+    return ScanWeights(
+        mamba.conv_weight, mamba.conv_bias, mamba.x_proj, mamba.dt_proj, mamba.dt_bias, mamba.A, mamba.D
+    )
 
 
 class Strings(NamedTuple):
@@ -33,3 +54,5 @@ class Backend(NamedTuple):
     bidirectional_mamba: Callable[[Tensor, MambaWeights, MambaWeights], Tensor]
     # (features, strings, forward, backward, spectral) -> patches; see reference.aggregate_strings
     aggregate_strings: Callable[[Tensor, Strings, MambaWeights, MambaWeights, bool], Tensor]
+    # torch.compile would unroll the others' loops over tokens or chunks, which takes it hours.
+    traceable: bool = False

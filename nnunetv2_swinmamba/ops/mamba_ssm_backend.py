@@ -9,7 +9,7 @@ from mamba_ssm.ops.selective_scan_interface import selective_scan_fn
 from torch import Tensor
 
 from nnunetv2_swinmamba.ops import reference
-from nnunetv2_swinmamba.ops.interface import Backend, MambaWeights
+from nnunetv2_swinmamba.ops.interface import Backend, MambaWeights, scan_weights
 
 STATES_PER_CHUNK = 2**28  # more than the reference takes, since these kernels store no state for each token
 
@@ -20,7 +20,7 @@ def mamba(tokens: Tensor, weights: MambaWeights) -> Tensor:
     with torch.autocast(tokens.device.type, enabled=False):
         x, gate = (half.contiguous().float() for half in projected.chunk(2, 1))
         conv_weight, conv_bias, x_proj, dt_proj, dt_bias, A, D = (
-            weight.float().contiguous() for weight in weights[1:-1]
+            weight.float().contiguous() for weight in scan_weights(weights)
         )
         u = causal_conv1d_fn(x, conv_weight, conv_bias, activation="silu")
         low_rank_step, B, C = (x_proj @ u).split([dt_proj.shape[1], A.shape[1], A.shape[1]], 1)

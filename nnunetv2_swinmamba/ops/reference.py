@@ -5,19 +5,21 @@ recomputed in the backward pass.
 """
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import torch
 import torch.nn.functional as F
+from einops import rearrange, reduce
 from torch import Tensor
 from torch.utils.checkpoint import checkpoint
 
-from nnunetv2_swinmamba.ops.interface import Backend, MambaWeights, Strings
+from nnunetv2_swinmamba.ops.interface import Backend, MambaWeights, Strings, scan_weights
 
 STATES_PER_CHUNK = 2**25  # strings × tokens × D × N
 TOKENS_PER_SPAN = 512
 
-MambaFunction = Callable[[Tensor, MambaWeights], Tensor]
+MambaFunction = Callable[..., Tensor]  # called like `mamba` below
 
 
 def _recomputed(function: Callable[..., Any], *arguments: Any) -> Any:
@@ -60,7 +62,7 @@ def mamba(tokens: Tensor, weights: MambaWeights) -> Tensor:
     # Under autocast only the input projection is half precision: the state sums thousands of terms, and
     # a trained layer's output can be far beyond float16's range.
     with torch.autocast(tokens.device.type, enabled=False):
-        conv_weight, conv_bias, x_proj, dt_proj, dt_bias, A, D = map(_at_least_float32, weights[1:-1])
+        conv_weight, conv_bias, x_proj, dt_proj, dt_bias, A, D = map(_at_least_float32, scan_weights(weights))
         history = F.pad(_at_least_float32(x).mT, (taps - 1, 0))
         u = F.silu(F.conv1d(history, conv_weight[:, None], conv_bias, groups=inner)).mT
         low_rank_step, B, C = F.linear(u, x_proj).split([rank, states, states], -1)
@@ -80,8 +82,9 @@ def sample_windows(features: Tensor, strings: Strings, patches: Tensor) -> Tenso
     """Eq. 1, 3, 4: tokens (patches, axis, L, s², C) for the given indices into (batch, h, w) flattened."""
     _, height, width, _ = features.shape
     _, h, w, _, length = strings.drift.shape
-    image, top, left = patches // (h * w), patches // w % h * strings.window, patches % w * strings.window
-    drift = strings.drift.flatten(0, 2)[patches]
+    image, patch_row, patch_column = patches // (h * w), patches // w % h, patches % w
+    top, left = patch_row * strings.window, patch_column * strings.window  # Eq. 1
+    drift = rearrange(strings.drift, "batch h w string L -> (batch h w) string L")[patches]
     along = strings.stride * (torch.arange(length, device=features.device) - length // 2)
     within = torch.arange(strings.window, device=features.device)
 
@@ -90,7 +93,7 @@ def sample_windows(features: Tensor, strings: Strings, patches: Tensor) -> Tenso
         columns = (left[:, None] + column_offset)[..., None, None] + within
         inside = (rows >= 0) & (rows < height) & (columns >= 0) & (columns < width)
         values = features[image[:, None, None, None], rows.clamp(0, height - 1), columns.clamp(0, width - 1)]
-        return (values * inside[..., None]).flatten(2, 3)
+        return rearrange(values * inside[..., None], "patch L m n C -> patch L (m n) C")
 
     # Positions along the axis are whole, so bilinear sampling blends two windows. Taking the floor gives
     # the right-hand derivative at whole pixels.
@@ -103,14 +106,35 @@ def sample_windows(features: Tensor, strings: Strings, patches: Tensor) -> Tenso
 
 def to_spectrum(windows: Tensor, window: int) -> Tensor:
     """(..., s², C) -> (..., s², 2C): the real parts, then the imaginary parts."""
-    square = _at_least_float32(windows).unflatten(-2, (window, window))
-    spectrum = torch.fft.fft2(square, dim=(-3, -2), norm="ortho").flatten(-3, -2)
-    return torch.cat([spectrum.real, spectrum.imag], -1).to(windows.dtype)
+    square = rearrange(_at_least_float32(windows), "... (m n) C -> ... m n C", m=window)
+    spectrum = torch.fft.fft2(square, dim=(-3, -2), norm="ortho")
+    parts = torch.stack([spectrum.real, spectrum.imag])
+    return rearrange(parts, "part ... m n C -> ... (m n) (part C)").to(windows.dtype)
 
 
 def from_spectrum(spectra: Tensor, window: int) -> Tensor:
-    square = torch.complex(*_at_least_float32(spectra).chunk(2, -1)).unflatten(-2, (window, window))
-    return torch.fft.ifft2(square, dim=(-3, -2), norm="ortho").real.flatten(-3, -2).to(spectra.dtype)
+    """(..., s², 2C) -> (..., s², C): the real part of the inverse."""
+    parts = rearrange(_at_least_float32(spectra), "... (m n) (part C) -> part ... m n C", m=window, part=2)
+    square = torch.fft.ifft2(torch.complex(*parts), dim=(-3, -2), norm="ortho").real
+    return rearrange(square, "... m n C -> ... (m n) C").to(spectra.dtype)
+
+
+def aggregate_bidirectionally(T: Tensor, mamba_f: Callable, mamba_b: Callable) -> Tensor:
+    """Eq. 5, in the paper's symbols: windows T (string, L, s², C) -> S_out (string, s², C)."""
+    _, L, s_squared, _ = T.shape
+    c = L // 2
+
+    def φ(sequence: Tensor) -> Tensor:
+        """Reverses it."""
+        return sequence.flip(1)
+
+    def ψ(sequence: Tensor) -> Tensor:
+        """Keeps its last s² elements."""
+        return sequence[:, -s_squared:]
+
+    S_f = rearrange(T[:, : c + 1], "string window pixel C -> string (window pixel) C")  # T_0, ..., T_c
+    S_b = rearrange(T[:, c:], "string window pixel C -> string (window pixel) C")  # T_c, ..., T_(L-1)
+    return ψ(mamba_f(S_f)) + φ(ψ(mamba_b(φ(S_b))))
 
 
 def aggregate_strings(
@@ -123,24 +147,24 @@ def aggregate_strings(
     states_per_chunk: int = STATES_PER_CHUNK,
 ) -> Tensor:
     """Eq. 5 for every string, summed over the two axes: (batch, H, W, C) -> (batch, h, w, s², C)."""
-    centre, area = strings.drift.shape[-1] // 2, strings.window**2
+    mamba_f, mamba_b = (partial(layer, weights=weights) for weights in (forward, backward))
 
     def aggregate(patches: Tensor) -> Tensor:
-        tokens = sample_windows(features, strings, patches).flatten(0, 1)
+        windows = sample_windows(features, strings, patches)
+        windows = rearrange(windows, "patch string L pixel C -> (patch string) L pixel C")
         if spectral:
-            tokens = to_spectrum(tokens, strings.window)
-        to_centre, from_centre = tokens[:, : centre + 1].flatten(1, 2), tokens[:, centre:].flatten(1, 2)
-        result = layer(to_centre, forward)[:, -area:] + layer(from_centre.flip(1), backward)[:, -area:].flip(
-            1
-        )
-        if spectral:
-            result = from_spectrum(result, strings.window)
-        return result.unflatten(0, (-1, 2)).sum(1)
+            spectra = aggregate_bidirectionally(to_spectrum(windows, strings.window), mamba_f, mamba_b)
+            result = from_spectrum(spectra, strings.window)
+        else:
+            result = aggregate_bidirectionally(windows, mamba_f, mamba_b)
+        return reduce(result, "(patch string) pixel C -> patch pixel C", "sum", string=2)
 
-    grid = strings.drift.shape[:3]
-    chunk = max(1, states_per_chunk // (4 * (centre + 1) * area * forward.A.numel()))
-    chunks = torch.arange(grid.numel(), device=features.device).split(chunk)
-    return torch.cat([_recomputed(aggregate, patches) for patches in chunks]).unflatten(0, grid)
+    batch, h, w, axes, length = strings.drift.shape
+    tokens_per_patch = axes * (length + 1) * strings.window**2  # both Mambas read the centre window
+    patches_per_chunk = max(1, states_per_chunk // (tokens_per_patch * forward.A.numel()))
+    chunks = torch.arange(batch * h * w, device=features.device).split(patches_per_chunk)
+    results = torch.cat([_recomputed(aggregate, patches) for patches in chunks])
+    return rearrange(results, "(batch h w) pixel C -> batch h w pixel C", h=h, w=w)
 
 
 BACKEND = Backend("reference", bidirectional_mamba, aggregate_strings)

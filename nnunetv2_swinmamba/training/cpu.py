@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 
 import torch
@@ -11,6 +11,8 @@ from nnunetv2.evaluation.evaluate_predictions import compute_metrics_on_folder
 from nnunetv2.inference.export_prediction import export_prediction_from_logits
 from nnunetv2.inference.predict_from_raw_data import nnUNetPredictor
 from nnunetv2.training.nnUNetTrainer.nnUNetTrainer import nnUNetTrainer
+
+WORKERS_VARIABLE = "nnUNet_n_proc_DA"
 
 
 def limit_threads() -> None:
@@ -23,20 +25,28 @@ def limit_threads() -> None:
 
 
 @contextmanager
-def without_augmentation_workers() -> Iterator[None]:
-    """The network has the cores, and a crop takes far less time than a step. The user's own choice stands."""
-    variable = "nnUNet_n_proc_DA"
-    chosen = variable in os.environ
-    os.environ.setdefault(variable, "0")
+def augmentation_workers(count: int | str) -> Iterator[None]:
+    """nnU-Net takes this number from the environment alone."""
+    before = os.environ.get(WORKERS_VARIABLE)
+    os.environ[WORKERS_VARIABLE] = str(count)
     try:
         yield
     finally:
-        if not chosen:
-            del os.environ[variable]
+        if before is None:
+            del os.environ[WORKERS_VARIABLE]
+        else:
+            os.environ[WORKERS_VARIABLE] = before
+
+
+def without_augmentation_workers() -> AbstractContextManager[None]:
+    """The network has the cores, and a crop takes far less time than a step. The user's own choice stands."""
+    return augmentation_workers(os.environ.get(WORKERS_VARIABLE, 0))
 
 
 def validate_without_workers(trainer: nnUNetTrainer, save_probabilities: bool) -> None:
-    """The files of nnU-Net's final validation, without its two pools of eight processes."""
+    """The files of nnU-Net's final validation, which always starts two pools of eight processes."""
+    trainer.set_deep_supervision_enabled(False)
+    trainer.network.eval()
     predictor = nnUNetPredictor(device=trainer.device, allow_tqdm=False)
     plans, configuration, labels = trainer.plans_manager, trainer.configuration_manager, trainer.label_manager
     predictor.manual_initialization(

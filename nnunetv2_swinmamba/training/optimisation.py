@@ -5,7 +5,7 @@ from typing import Any
 import torch
 from torch import nn
 
-from nnunetv2_swinmamba.settings import Settings
+from nnunetv2_swinmamba.models.settings import Settings
 from nnunetv2_swinmamba.training.muon import Muon
 
 _LEAST_CHANNELS = 16

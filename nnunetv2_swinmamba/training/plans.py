@@ -1,26 +1,28 @@
 """Plans files: the overrides that `swinmamba plan` writes, and the full description that a trainer stores."""
 
-import json
 import re
 from collections.abc import Mapping, Sequence
-from copy import deepcopy
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from pydantic import BaseModel
 
-from dataset_conversion.errors import InputError
-from dataset_conversion.json_files import read_json
-from dataset_conversion.nnunet_folders import find_dataset, nnunet_root
-from nnunetv2_swinmamba.settings import (
+from nnunetv2_swinmamba.errors import InputError
+from nnunetv2_swinmamba.files.json_files import parse_as, read_json, write_json
+from nnunetv2_swinmamba.files.nnunet_folders import find_dataset, nnunet_root
+from nnunetv2_swinmamba.models.manifest import PLAIN_UNET
+from nnunetv2_swinmamba.models.settings import (
     FORMAT_VERSION,
     NETWORK_CLASS,
     OVERRIDES_KEY,
     RECORD_KEY,
+    SCHEDULE_KEY,
     Settings,
     parse_settings,
     recorded_settings,
 )
+from nnunetv2_swinmamba.network.architecture import round_up
 
 STOCK_PLANS = "nnUNetPlans"
 _PATCH_MULTIPLE = 64  # the same for every variant, so that they train on equal crops
@@ -30,6 +32,25 @@ _LEAST_MAP_SIDE = 4  # as in nnU-Net's planner
 def plans_path(dataset_id: int, name: str) -> Path | None:
     """Where the data set's plans of that name are, if it has them."""
     return next(nnunet_root("nnUNet_preprocessed").glob(f"Dataset{dataset_id:03}_*/{name}.json"), None)
+
+
+class _Plans(BaseModel):
+    dataset_name: str
+    plans_name: str
+    configurations: dict[str, dict[str, Any]]
+
+
+def read_plans(path: Path) -> dict[str, Any]:
+    """A plans file that has a 2D configuration, and that bears its own name."""
+    content = read_json(path)
+    plans = parse_as(_Plans, content, path)
+    if "2d" not in plans.configurations:
+        raise InputError(f"{path}: has no configuration 2d")
+    if (plans.dataset_name, plans.plans_name) != (path.parent.name, path.stem):
+        raise InputError(
+            f"{path}: its dataset_name and plans_name must be {path.parent.name} and {path.stem}"
+        )
+    return content
 
 
 def write_plans(dataset_id: int, name: str, overrides: Mapping[str, Any], overwrite: bool = False) -> Path:
@@ -45,7 +66,7 @@ def write_plans(dataset_id: int, name: str, overrides: Mapping[str, Any], overwr
     if stock is None:
         find_dataset("nnUNet_raw", dataset_id)
         raise InputError(f"Plan the data set first: nnUNetv2_plan_and_preprocess -d {dataset_id} -c 2d")
-    plans = read_json(stock)
+    plans = read_plans(stock)
     configuration = {
         **plans["configurations"]["2d"],
         OVERRIDES_KEY: {field: values[field] for field in overrides},
@@ -54,8 +75,15 @@ def write_plans(dataset_id: int, name: str, overrides: Mapping[str, Any], overwr
     path = stock.with_name(f"{name}.json")
     if path.exists() and not overwrite and read_json(path) != plans:
         raise InputError(f"{path} exists with other content. Choose another --name, or pass --overwrite.")
-    path.write_text(json.dumps(plans, indent=4))
+    write_json(path, plans)
     return path
+
+
+def overrides_of(configuration: Mapping[str, Any]) -> dict[str, Any]:
+    ours = {key for key in configuration if "swinmamba" in key.lower()}
+    if misspelt := sorted(ours - {OVERRIDES_KEY, RECORD_KEY, SCHEDULE_KEY}):
+        raise InputError(f'The plans have a key "{misspelt[0]}". Settings belong under "{OVERRIDES_KEY}".')
+    return parse_as(dict[str, Any], configuration.get(OVERRIDES_KEY, {}), f'"{OVERRIDES_KEY}" in the plans')
 
 
 def choose_settings(
@@ -66,7 +94,7 @@ def choose_settings(
     A results folder that was started with the same overrides keeps its `stored` settings, so a run
     outlives a change of our defaults.
     """
-    overrides = configuration.get(OVERRIDES_KEY, {})
+    overrides = overrides_of(configuration)
     if stored and RECORD_KEY in stored and stored.get(OVERRIDES_KEY, {}) == overrides:
         return recorded_settings(stored)
     for field in preset.keys() & overrides.keys() & {"variant", "network"}:
@@ -75,7 +103,15 @@ def choose_settings(
                 f"The plans ask for {field} {overrides[field]} and the trainer for {preset[field]}. "
                 f"Use -tr nnUNetTrainerSWinMamba, or plans that leave the {field} open."
             )
-    return parse_settings({**preset, **overrides})
+    settings = parse_settings({**preset, **overrides})
+    planned_network = configuration["architecture"]["network_class_name"]
+    if settings.network == "swinmamba" and planned_network not in (PLAIN_UNET, NETWORK_CLASS):
+        raise InputError(
+            f"These plans are for a {planned_network.rpartition('.')[2]}, which this trainer would "
+            "replace with SWinMamba. To train that network with our recipe, use "
+            "-tr nnUNetTrainerSWinMamba_StockNetwork."
+        )
+    return settings
 
 
 def fit_stock_architecture(architecture: Mapping[str, Any], patch_size: Sequence[int]) -> dict[str, Any]:
@@ -93,14 +129,16 @@ def fit_stock_architecture(architecture: Mapping[str, Any], patch_size: Sequence
     return {**architecture, "arch_kwargs": {**arguments, **kept, "n_stages": stages}}
 
 
-def describe_model(
-    plans: Mapping[str, Any], name: str, configuration: Mapping[str, Any], settings: Settings
-) -> dict:
-    """A copy of the plans whose only configuration describes the model and its training in full."""
-    patch_size = [settings.patch_size] * 2
-    if "patch_size" not in configuration.get(OVERRIDES_KEY, {}):  # then do not train on padding
-        sides = (round(side) for side in configuration["median_image_size_in_voxels"])
-        patch_size = [min(settings.patch_size, side + -side % _PATCH_MULTIPLE) for side in sides]
+def patch_size_for(configuration: Mapping[str, Any], settings: Settings) -> list[int]:
+    if "patch_size" in overrides_of(configuration):
+        return [settings.patch_size] * 2
+    sides = configuration["median_image_size_in_voxels"]  # do not train on padding
+    return [min(settings.patch_size, round_up(round(side), _PATCH_MULTIPLE)) for side in sides]
+
+
+def describe_model(configuration: Mapping[str, Any], settings: Settings) -> dict[str, Any]:
+    """The configuration with the model and its training described in full."""
+    patch_size = patch_size_for(configuration, settings)
     architecture = {
         "network_class_name": NETWORK_CLASS,
         "arch_kwargs": settings.network_arguments(),
@@ -108,11 +146,10 @@ def describe_model(
     }
     if settings.network == "stock":
         architecture = fit_stock_architecture(configuration["architecture"], patch_size)
-    described = {
-        **{key: value for key, value in configuration.items() if key != "inherits_from"},
+    return {
+        **configuration,
         "patch_size": patch_size,
         "batch_size": settings.batch_size,
         "architecture": architecture,
         RECORD_KEY: {"format_version": FORMAT_VERSION, "settings": settings.as_json()},
     }
-    return deepcopy({**plans, "configurations": {name: described}})

@@ -2,6 +2,7 @@
 
 from types import MappingProxyType
 
+from nnunetv2_swinmamba.training.stock_trainer import nnUNetTrainerSWinMamba_StockTrainer
 from nnunetv2_swinmamba.training.trainer import nnUNetTrainerSWinMamba
 
 __all__ = [
@@ -12,6 +13,7 @@ __all__ = [
     "nnUNetTrainerSWinMamba_M3",
     "nnUNetTrainerSWinMamba_Paper",
     "nnUNetTrainerSWinMamba_StockNetwork",
+    "nnUNetTrainerSWinMamba_StockTrainer",
 ]
 
 
@@ -38,18 +40,26 @@ class nnUNetTrainerSWinMamba_Paper(nnUNetTrainerSWinMamba):
 
 
 class nnUNetTrainerSWinMamba_Baseline(nnUNetTrainerSWinMamba):
+    """Table 2's first row: the U-Net without blocks."""
+
     preset = MappingProxyType({"variant": "baseline"})
 
 
 class nnUNetTrainerSWinMamba_M1(nnUNetTrainerSWinMamba):
+    """Table 2: blocks that scan the whole map row by row."""
+
     preset = MappingProxyType({"variant": "m1"})
 
 
 class nnUNetTrainerSWinMamba_M2(nnUNetTrainerSWinMamba):
+    """Table 2: serpentine strings in the spatial domain alone."""
+
     preset = MappingProxyType({"variant": "m2"})
 
 
 class nnUNetTrainerSWinMamba_M3(nnUNetTrainerSWinMamba):
+    """Table 2: serpentine strings in the frequency domain alone."""
+
     preset = MappingProxyType({"variant": "m3"})
 
 

@@ -1,1 +1,1 @@
-"""The demo and cross-validation, which drive nnU-Net's own steps."""
+"""The demo, cross-validation and doctor, which drive the other parts."""

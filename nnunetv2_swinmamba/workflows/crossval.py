@@ -1,46 +1,31 @@
 """From a converted data set to a row of the paper's table."""
 
+from collections import Counter
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 import torch
 from nnunetv2.utilities.find_objects import recursive_find_trainer_class_by_name
+from nnunetv2.utilities.plans_handling.plans_handler import PlansManager
 
-from dataset_conversion.errors import InputError
-from dataset_conversion.json_files import read_json
-from dataset_conversion.nnunet_folders import find_dataset, nnunet_root
+from nnunetv2_swinmamba.errors import InputError, some_of
 from nnunetv2_swinmamba.evaluation.folds import evaluate_folds
 from nnunetv2_swinmamba.evaluation.report import write_report
 from nnunetv2_swinmamba.evaluation.results import Evaluation
-from nnunetv2_swinmamba.settings import parse_settings
+from nnunetv2_swinmamba.files.dataset_json import DATASET_FILE, read_dataset_json
+from nnunetv2_swinmamba.files.json_files import resave_as_plain_json
+from nnunetv2_swinmamba.files.locks import locked
+from nnunetv2_swinmamba.files.nnunet_folders import find_dataset, nnunet_root
+from nnunetv2_swinmamba.files.splits import SPLITS_FILE, read_splits
+from nnunetv2_swinmamba.models.settings import parse_settings
 from nnunetv2_swinmamba.training import presets
-from nnunetv2_swinmamba.training.guarded import GuardedTrainer
-from nnunetv2_swinmamba.training.guards import count_folds
-from nnunetv2_swinmamba.training.plans import STOCK_PLANS, plans_path, write_plans
+from nnunetv2_swinmamba.training.guards.data import current_digests
+from nnunetv2_swinmamba.training.guards.experiment import check_same_experiment, record_data
+from nnunetv2_swinmamba.training.guards.folds import checked_fold, current_folds
+from nnunetv2_swinmamba.training.guards.safe_trainer import SafeTrainer
+from nnunetv2_swinmamba.training.plans import STOCK_PLANS, overrides_of, plans_path, read_plans, write_plans
 from nnunetv2_swinmamba.workflows.nnunet_steps import plan_and_preprocess, train_fold
-
-
-def _check_request(raw: Path, trainer: str, plans: str, overrides: Mapping[str, Any]) -> None:
-    """What would otherwise fail only after hours of training."""
-    dataset = read_json(raw / "dataset.json")
-    if len(dataset["labels"]) != 2 or dataset["file_ending"] not in (".png", ".tif", ".bmp"):
-        raise InputError(
-            f"{raw.name} is not pictures of vessel against background. "
-            "Train its folds with nnUNetv2_train, and score them with nnUNetv2_find_best_configuration."
-        )
-    if trainer not in presets.__all__:
-        try:
-            ours = issubclass(recursive_find_trainer_class_by_name(trainer), GuardedTrainer)
-        except RuntimeError:
-            raise InputError(
-                f"nnU-Net knows no trainer {trainer}. Ours are {', '.join(presets.__all__)}."
-            ) from None
-        if overrides and not ours:
-            raise InputError(f"{trainer} would ignore the settings {', '.join(overrides)}.")
-    if overrides and plans == STOCK_PLANS:
-        raise InputError("Settings need plans of their own: add --plans NAME.")
-    parse_settings(overrides)
 
 
 def cross_validate(
@@ -51,20 +36,78 @@ def cross_validate(
     device: torch.device,
     report: Path | None,
 ) -> tuple[Evaluation, Path]:
-    """Returns the held-out scores and the report's page."""
+    """Returns the held-out scores and the report's page. All that can be refused is, before any training."""
     raw = find_dataset("nnUNet_raw", dataset_id)
-    nnunet_root("nnUNet_results")
+    results = nnunet_root("nnUNet_results") / raw.name / f"{trainer}__{plans}__2d"
+    preprocessed = nnunet_root("nnUNet_preprocessed") / raw.name
     _check_request(raw, trainer, plans, overrides)
+    for name in (DATASET_FILE, SPLITS_FILE, f"{STOCK_PLANS}.json", f"{plans}.json"):
+        for file in filter(Path.exists, (raw / name, preprocessed / name)):
+            resave_as_plain_json(file)
     plan_and_preprocess(dataset_id)
     plans_file = write_plans(dataset_id, plans, overrides) if overrides else plans_path(dataset_id, plans)
     if plans_file is None:
         raise InputError(f"There are no plans named {plans}. Write them with `swinmamba plan`.")
-    folds = {
-        fold: train_fold(dataset_id, fold, trainer, plans, device)
-        for fold in range(count_folds(plans_file.parent))
+    planned = PlansManager(read_plans(plans_file))
+    digests = current_digests(preprocessed, planned, "2d")
+    fold_count = _check_folds(preprocessed, digests)
+    if not _is_ours(trainer):  # ours do this themselves
+        _refuse_unread_settings(trainer, overrides_of(planned.get_configuration("2d").configuration))
+        with locked(results, wait=True):
+            check_same_experiment(results, preprocessed, digests)
+            record_data(results, preprocessed, digests)
+
+    masks = {
+        fold: train_fold(dataset_id, fold, trainer, plans, device) / "validation"
+        for fold in range(fold_count)
     }
-    evaluation = evaluate_folds(
-        {fold: folder / "validation" for fold, folder in folds.items()}, raw / "labelsTr"
+    evaluation = evaluate_folds(masks, raw / "labelsTr")
+    return evaluation, write_report(
+        evaluation, report or results / "report", f"{raw.name}: {trainer}, {plans}"
     )
-    title = f"{raw.name}: {trainer}, {plans}"
-    return evaluation, write_report(evaluation, report or folds[0].parent / "report", title)
+
+
+def _check_request(raw: Path, trainer: str, plans: str, overrides: Mapping[str, Any]) -> None:
+    dataset = read_dataset_json(raw)
+    if len(dataset.labels) != 2 or dataset.file_ending not in (".png", ".tif", ".bmp"):
+        raise InputError(
+            f"{raw.name} is not pictures of vessel against background. "
+            "Train its folds with nnUNetv2_train, and score them with nnUNetv2_find_best_configuration."
+        )
+    if (raw / SPLITS_FILE).exists():
+        read_splits(raw / SPLITS_FILE)
+    if not _is_ours(trainer):
+        _refuse_unread_settings(trainer, overrides)
+    if overrides and plans == STOCK_PLANS:
+        raise InputError("Settings need plans of their own: add --plans NAME.")
+    parse_settings(overrides)
+
+
+def _is_ours(trainer: str) -> bool:
+    try:
+        return trainer in presets.__all__ or issubclass(
+            recursive_find_trainer_class_by_name(trainer), SafeTrainer
+        )
+    except RuntimeError:
+        raise InputError(
+            f"nnU-Net knows no trainer {trainer}. Ours are {', '.join(presets.__all__)}."
+        ) from None
+
+
+def _refuse_unread_settings(trainer: str, overrides: Mapping[str, Any]) -> None:
+    if overrides:
+        raise InputError(
+            f"{trainer} would ignore the settings {', '.join(overrides)}. For nnU-Net's own network and "
+            "recipe on that schedule, use nnUNetTrainerSWinMamba_StockTrainer."
+        )
+
+
+def _check_folds(preprocessed: Path, cases: Mapping[str, str]) -> int:
+    """Returns their number."""
+    count = len(current_folds(preprocessed, cases))
+    held_out = Counter(case for fold in range(count) for case in checked_fold(preprocessed, cases, fold).val)
+    if repeated := sorted(case for case, times in held_out.items() if times > 1):
+        raise InputError(
+            f"{preprocessed / SPLITS_FILE} holds out cases in several folds: {some_of(repeated)}."
+        )
+    return count

@@ -13,15 +13,15 @@ import torch
 from PIL import Image
 from tqdm import tqdm
 
-from dataset_conversion.errors import InputError
 from dataset_conversion.folder import convert_folder
-from dataset_conversion.images import read_image, to_display
-from dataset_conversion.masks import read_mask
+from nnunetv2_swinmamba.errors import InputError
 from nnunetv2_swinmamba.evaluation.pictures import error_picture
 from nnunetv2_swinmamba.evaluation.report import write_report
 from nnunetv2_swinmamba.evaluation.results import Evaluation
 from nnunetv2_swinmamba.evaluation.scoring import evaluate_folders
-from nnunetv2_swinmamba.inference.files import predict_files
+from nnunetv2_swinmamba.files.images import read_image, to_display
+from nnunetv2_swinmamba.files.masks import read_mask
+from nnunetv2_swinmamba.inference.batch import predict_files
 from nnunetv2_swinmamba.inference.segmenter import Segmenter
 from nnunetv2_swinmamba.training.plans import write_plans
 from nnunetv2_swinmamba.workflows.nnunet_steps import plan_and_preprocess, train_fold

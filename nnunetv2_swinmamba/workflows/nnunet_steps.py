@@ -7,14 +7,21 @@ from joblib import cpu_count
 from nnunetv2.experiment_planning import plan_and_preprocess_api as planning
 from nnunetv2.run.run_training import get_trainer_from_args, run_training
 
-from dataset_conversion.json_files import read_json
-from dataset_conversion.nnunet_folders import find_dataset
+from nnunetv2_swinmamba.errors import InputError
+from nnunetv2_swinmamba.files.dataset_json import DATASET_FILE, read_dataset_json
+from nnunetv2_swinmamba.files.nnunet_folders import find_dataset
+from nnunetv2_swinmamba.training.cpu import augmentation_workers
+from nnunetv2_swinmamba.training.guards.data import raw_files
+from nnunetv2_swinmamba.training.guards.folds import current_folds
 from nnunetv2_swinmamba.training.plans import STOCK_PLANS, plans_path
+
+_MOST_WORKERS, _CASES_WORTH_A_WORKER = 8, 100
 
 
 def plan_and_preprocess(dataset_id: int) -> None:
     """Does nothing if that has been done to the end."""
-    cases = read_json(find_dataset("nnUNet_raw", dataset_id) / "dataset.json")["numTraining"]
+    raw = find_dataset("nnUNet_raw", dataset_id)
+    cases = read_dataset_json(raw).case_count
     plans = plans_path(dataset_id, STOCK_PLANS)
     # nnU-Net copies the labels last.
     if plans and all(
@@ -22,9 +29,14 @@ def plan_and_preprocess(dataset_id: int) -> None:
         for files in ("gt_segmentations/*", f"{STOCK_PLANS}_2d/*.pkl")
     ):
         return
-    workers = min(cpu_count(), 8, 1 + cases // 100)  # starting one costs as much as many pictures
+    if (present := len(raw_files(raw))) != cases:
+        raise InputError(f"{raw / DATASET_FILE} says that there are {cases} cases, but {present} were found.")
+    if plans:  # nnU-Net's planner would stop at folds that differ, without saying why
+        current_folds(plans.parent, raw_files(raw))
+    workers = min(cpu_count(), _MOST_WORKERS, 1 + cases // _CASES_WORTH_A_WORKER)
     planning.extract_fingerprints([dataset_id], num_processes=workers, verbose=False)
-    planning.plan_experiments([dataset_id])
+    with augmentation_workers(workers):  # the planner takes that number for its threads, and fails on 0
+        planning.plan_experiments([dataset_id])
     planning.preprocess([dataset_id], configurations=["2d"], num_processes=[workers])
 
 
@@ -38,6 +50,6 @@ def train_fold(dataset_id: int, fold: int, trainer: str, plans: str, device: tor
     if not (trained and (folder / "validation" / "summary.json").exists()):
         run_training(
             str(dataset_id), "2d", fold, trainer, plans, only_run_validation=trained, device=device,
-            continue_training=not trained and any(folder.glob("checkpoint_*.pth")),
+            continue_training=not trained,
         )  # fmt: skip
     return folder

@@ -78,6 +78,8 @@ def test_both_sets_must_hold_the_same_cases(two_sets, refusal):
         ("p(", "", "regular expression"),
         ("eyes.json", '{"p1_left": 1, "p1_right": 1, "p2_left": 2}', "p2_right"),
         ("eyes.json", '{"one": ["p1_left"]}', "one group for each case"),
+        ("eyes.json", '{"p1_left": 1, "p1_left": 2}', "stands twice"),
+        ("eyes.json", '{"p1_left": "A", "p1_right": "a", "p2_left": 2, "p2_right": 2}', "A, a"),
         ("eyes.json", "[]", "no JSON object"),
         ("eyes.json", "{", "not valid JSON"),
         ("absent.json", "", "No such file"),
@@ -86,3 +88,26 @@ def test_both_sets_must_hold_the_same_cases(two_sets, refusal):
 def test_unusable_groups_are_refused(two_sets, refusal, groups, content, cause):
     Path("eyes.json").write_text(content)
     assert cause in refusal(*COMPARE, "--groups", groups)
+
+
+def test_unseen_spaces_do_not_split_a_patient(two_sets, evaluate):
+    groups = {
+        "p1_left": " child one ",
+        "p1_right.png": "child\u00a0one",
+        " p2_left": 2,
+        "p2_right": "2\u200b",
+    }
+    Path("eyes.json").write_text(json.dumps(groups), encoding="utf-16")
+    scores, _ = evaluate(*COMPARE, "--groups", "eyes.json")
+    assert [case["group"] for case in scores["cases"]] == ["child one", "child one", "2", "2"]
+
+
+def test_groups_may_be_folders_as_in_conversion(save_line, evaluate):
+    for name in ("p1/a", "p1/b", "p2/c"):
+        save_line(f"labels/{name}.png")
+        save_line(f"out/{name}.png")
+    assert [case["group"] for case in evaluate("out", "labels", "--groups", "^([^/]+)/")[0]["cases"]] == [
+        "p1",
+        "p1",
+        "p2",
+    ]

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from PIL import Image
+from PIL import Image, ImageOps
 
 
 def dice_by_case(scores):
@@ -148,3 +148,32 @@ def test_evaluation_needs_no_torch():
     subprocess.run(
         [sys.executable, "-c", f"import sys, {modules}; assert 'torch' not in sys.modules"], check=True
     )
+
+
+def test_a_reference_from_another_patients_folder_is_refused(save_line, refusal):
+    for name in ("out/p1/OD", "out/p1/OS", "labels/p1/OD", "labels/p2/OS"):
+        save_line(f"{name}.png")
+    assert "out/p1/OS.png and labels/p2/OS.png" in refusal("out", "labels")
+
+
+def test_black_on_white_masks_score_as_the_clean_ones(save_line, evaluate):
+    save_line("out/a.png", 5)
+    save_line("labels/a.png")
+    ImageOps.invert(Image.open("labels/a.png")).save("labels/a.png")
+    assert dice_by_case(evaluate("out", "labels")[0]) == {"a": 0.4}
+
+
+def test_a_case_that_memory_does_not_suffice_for_is_named_and_the_others_are_scored(
+    save_line, refusal, monkeypatch
+):
+    for folder in ("out", "labels"):
+        save_line(f"{folder}/huge.png", shape=(99, 99))
+        save_line(f"{folder}/small.png")
+
+    def skeletonize(mask):
+        return np.empty(2**62, bool) if len(mask) == 99 else mask
+
+    monkeypatch.setattr("nnunetv2_swinmamba.evaluation.metrics.skeletonize", skeletonize)
+    assert "huge.png: there is not enough memory" in refusal("out", "labels", "--json", "scores.json")
+    scores = json.loads(Path("scores.json").read_text())
+    assert (dice_by_case(scores), scores["not_scored_for_lack_of_memory"]) == ({"small": 1}, ["huge"])

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from dataset_conversion.errors import InputError
+from nnunetv2_swinmamba.errors import InputError
 from nnunetv2_swinmamba.evaluation.folds import evaluate_folds
 from nnunetv2_swinmamba.evaluation.report import write_report
 

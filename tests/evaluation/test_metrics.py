@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis.extra.numpy import arrays
 from skimage.measure import euler_number, label
 
-from dataset_conversion.errors import InputError
+from nnunetv2_swinmamba.errors import InputError
 from nnunetv2_swinmamba.evaluation.metrics import METRICS, score_masks
 
 

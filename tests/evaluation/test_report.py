@@ -10,11 +10,11 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from dataset_conversion.errors import InputError
+from nnunetv2_swinmamba.errors import InputError
 from nnunetv2_swinmamba.evaluation.pictures import COLOURS, backdrop_as_jpeg, error_picture, errors_as_png
 from nnunetv2_swinmamba.evaluation.report import REPORT_FILES, write_report
 from nnunetv2_swinmamba.evaluation.scoring import evaluate_folders
-from nnunetv2_swinmamba.evaluation.spreadsheet import write_csv
+from nnunetv2_swinmamba.files.spreadsheet import write_csv
 
 
 def read_page():
@@ -108,10 +108,9 @@ def test_names_stay_text_in_the_page_and_the_csv(save_line, evaluate):
         ("", ["Image_01L", "case1", "marker_1", "été"]),
     ],
 )
-def test_only_names_that_a_spreadsheet_would_change_are_marked(prefix, names):
-    file = io.StringIO()
-    write_csv([{"case": name, "difference": -0.5} for name in names], file)
-    _, *rows = csv.reader(file.getvalue().splitlines())
+def test_only_names_that_a_spreadsheet_would_change_are_marked(tmp_path, prefix, names):
+    write_csv(tmp_path / "a.csv", [{"case": name, "difference": -0.5} for name in names])
+    _, *rows = csv.reader((tmp_path / "a.csv").read_text(encoding="utf-8").splitlines())
     assert rows == [[prefix + name, "-0.5"] for name in names]
 
 

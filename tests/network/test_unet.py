@@ -133,3 +133,14 @@ def test_a_network_without_the_output_norm_survives_autocast():
     with torch.autocast("cpu", torch.float16):
         logits = network(images)
     torch.testing.assert_close(logits, network(images))
+
+
+@pytest.mark.parametrize("option", [{"local_contrast": True}, {"string_stride": 3}])
+def test_weights_remember_the_options_that_shape_no_tensor(option):
+    plain, other = (
+        SWinMambaUNet(1, 2, widths=(4, 8), block_stages=(1,), **options) for options in ({}, option)
+    )
+    for source, target in ((plain, other), (other, plain)):
+        with pytest.raises(RuntimeError, match=f"trained with {next(iter(option))}="):
+            target.load_state_dict(source.state_dict())
+    other.load_state_dict(dict(plain.named_parameters()))  # as releases up to 0.2.1 stored them

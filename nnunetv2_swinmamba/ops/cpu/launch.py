@@ -20,8 +20,7 @@ from nnunetv2_swinmamba.ops.cpu.layout import (
 from nnunetv2_swinmamba.ops.cpu.simd import LANES
 from nnunetv2_swinmamba.ops.cpu.threads import Share, run_shares
 from nnunetv2_swinmamba.ops.cpu.windows import Grid, new_spectral
-from nnunetv2_swinmamba.ops.fused import ScanWeights
-from nnunetv2_swinmamba.ops.interface import Strings
+from nnunetv2_swinmamba.ops.interface import ScanWeights, Strings
 
 
 def _padded(tensor: Tensor) -> ndarray:

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from nnunetv2_swinmamba.ops.cpu.arithmetic import LOG2_E
 from nnunetv2_swinmamba.ops.cpu.simd import LANES
-from nnunetv2_swinmamba.ops.fused import ScanWeights
+from nnunetv2_swinmamba.ops.interface import ScanWeights
 
 # A sequence goes through in blocks that stay in the first-level cache. Those whose outputs are kept are
 # shorter, since their backward pass holds a state for every token.
@@ -61,7 +61,7 @@ class Workspace(NamedTuple):
 
 
 def whole_vectors(channels: int) -> int:
-    return channels + -channels % LANES
+    return (channels + LANES - 1) // LANES * LANES
 
 
 def zeros(*shape: int) -> ndarray:

@@ -7,32 +7,32 @@ from torch import Tensor
 from torch.library import custom_op
 
 from nnunetv2_swinmamba.ops.cpu import launch
-from nnunetv2_swinmamba.ops.fused import ScanWeights, fused_backend
-from nnunetv2_swinmamba.ops.interface import Strings
+from nnunetv2_swinmamba.ops.fused import fused_backend
+from nnunetv2_swinmamba.ops.interface import ScanWeights, Strings, Tensors
 
 
 @custom_op("swinmamba::cpu_scan_sequences", mutates_args=(), device_types="cpu")
-def scan_sequences(x: Tensor, weights: list[Tensor], training: bool) -> tuple[Tensor, Tensor]:
+def scan_sequences(x: Tensor, weights: Tensors, training: bool) -> tuple[Tensor, Tensor]:
     return launch.scan_sequences(x, ScanWeights(*weights), training)
 
 
 @custom_op("swinmamba::cpu_scan_sequences_backward", mutates_args=(), device_types="cpu")
-def scan_sequences_backward(d_y: Tensor, saved: Tensor, x: Tensor, weights: list[Tensor]) -> list[Tensor]:
+def scan_sequences_backward(d_y: Tensor, saved: Tensor, x: Tensor, weights: Tensors) -> Tensors:
     _require_states(saved)
     return launch.scan_sequences_backward(d_y, x, saved, ScanWeights(*weights))
 
 
 @custom_op("swinmamba::cpu_scan_strings", mutates_args=(), device_types="cpu")
 def scan_strings(
-    x: Tensor, drift: Tensor, weights: list[Tensor], window: int, stride: int, training: bool
+    x: Tensor, drift: Tensor, weights: Tensors, window: int, stride: int, training: bool
 ) -> tuple[Tensor, Tensor]:
     return launch.scan_strings(x, Strings(drift, window, stride), ScanWeights(*weights), training)
 
 
 @custom_op("swinmamba::cpu_scan_strings_backward", mutates_args=(), device_types="cpu")
 def scan_strings_backward(
-    d_y: Tensor, saved: Tensor, x: Tensor, drift: Tensor, weights: list[Tensor], window: int, stride: int
-) -> list[Tensor]:
+    d_y: Tensor, saved: Tensor, x: Tensor, drift: Tensor, weights: Tensors, window: int, stride: int
+) -> Tensors:
     _require_states(saved)
     return launch.scan_strings_backward(d_y, x, Strings(drift, window, stride), saved, ScanWeights(*weights))
 
@@ -42,18 +42,18 @@ def _require_states(saved: Tensor) -> None:
         raise RuntimeError("The scan ran with training=False, so it saved no states for a backward pass.")
 
 
-def _shaped_like(*tensors: Tensor) -> list[Tensor]:
+def _shaped_like(*tensors: Tensor) -> Tensors:
     return [tensor.new_empty(tensor.shape) for tensor in tensors]
 
 
 @scan_sequences.register_fake
-def _(x: Tensor, weights: list[Tensor], training: bool) -> tuple[Tensor, Tensor]:
+def _(x: Tensor, weights: Tensors, training: bool) -> tuple[Tensor, Tensor]:
     return x.new_empty(x.shape), launch.sequence_states(x, ScanWeights(*weights), training)
 
 
 @scan_strings.register_fake
 def _(
-    x: Tensor, drift: Tensor, weights: list[Tensor], window: int, stride: int, training: bool
+    x: Tensor, drift: Tensor, weights: Tensors, window: int, stride: int, training: bool
 ) -> tuple[Tensor, Tensor]:
     saved = launch.string_states(x, Strings(drift, window, stride), ScanWeights(*weights), training)
     return x.new_empty(*drift.shape[:3], window**2, 2, x.shape[-1]), saved

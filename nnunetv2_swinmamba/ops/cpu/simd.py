@@ -4,9 +4,11 @@ These are LLVM's portable vectors: one register with AVX-512, two with AVX2, fou
 The functions compile to single instructions and exist only inside kernels.
 """
 
+import hashlib
 import operator
 import platform
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 from llvmlite import ir
@@ -31,8 +33,18 @@ routine: Callable[[Any], Any] = njit(**_INTERNAL)
 inlined: Callable[[Any], Any] = njit(forceinline=True, **_INTERNAL)
 
 
+def _digest_of_sources() -> str:
+    sources = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
+    return hashlib.sha256(sources).hexdigest()[:12]
+
+
+_SOURCES = _digest_of_sources()
+
+
 def kernel(function: Callable[..., None]) -> Any:
     """An entry point, cached beside its source or else in the user's cache folder."""
+    # Numba names the cache after the function, and would miss an edit to the other files that it calls into.
+    function.__qualname__ += f"_{_SOURCES}"
     try:
         return njit(cache=True, **_OPTIONS)(function)
     except RuntimeError:  # neither is writable, as in a read-only container

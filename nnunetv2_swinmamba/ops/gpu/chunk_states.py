@@ -15,9 +15,9 @@ import triton.language as tl
 from torch import Tensor
 
 from nnunetv2_swinmamba.ops.gpu.scan_inputs import CHUNK, NO_STEP, ScanInputs, softplus
+from nnunetv2_swinmamba.ops.gpu.tuning import tuned
 
-TILE_ELEMENTS = 4096
-CARRY_ELEMENTS = 256
+CHANNELS_TO_TRY, ELEMENTS_TO_TRY = (4, 8), (128, 256)
 
 
 @triton.jit
@@ -30,6 +30,7 @@ def _locate(batch: tl.tensor, tokens: tl.tensor) -> tuple:
     return sequence * tokens + chunk * CHUNK + t, sequence * chunks + chunk, chunk, t < CHUNK - 1
 
 
+@tuned("CHANNELS", CHANNELS_TO_TRY)
 @triton.jit
 def _summarise(
     u: tl.tensor, raw_step: tl.tensor, B: tl.tensor, A: tl.tensor, added: tl.tensor, step_sums: tl.tensor,
@@ -50,6 +51,7 @@ def _summarise(
         tl.store(step_sums + slot * inner + d, tl.sum(step, 0, keep_dims=True), has_d)
 
 
+@tuned("CHANNELS", CHANNELS_TO_TRY, restore=["grad_u", "grad_raw_step", "grad_B", "grad_A"])
 @triton.jit
 def _summarise_backward(
     u: tl.tensor, raw_step: tl.tensor, B: tl.tensor, A: tl.tensor,
@@ -93,6 +95,7 @@ def _summarise_backward(
     tl.store(grad_B + token * B_stride + n, grad_B_t, n < states)
 
 
+@tuned("ELEMENTS", ELEMENTS_TO_TRY, key=["inner", "chunks"])
 @triton.jit
 def _carry(
     added: tl.tensor, step_sums: tl.tensor, A: tl.tensor, carried: tl.tensor,
@@ -113,18 +116,22 @@ def _carry(
 
 def _carry_over_chunks(added: Tensor, step_sums: Tensor, A: Tensor, reverse: bool) -> Tensor:
     carried = torch.empty_like(added)
-    grid = (triton.cdiv(added.shape[1] * A.numel(), CARRY_ELEMENTS),)
-    _carry[grid](added, step_sums, A, carried, *added.shape[1:], reverse, CARRY_ELEMENTS)
+    _, batch, chunks, inner, states = added.shape
+
+    def grid(tile: dict[str, int]) -> tuple[int, ...]:
+        return (triton.cdiv(batch * A.numel(), tile["ELEMENTS"]),)
+
+    _carry[grid](
+        added, step_sums, A, carried, batch=batch, chunks=chunks, inner=inner, states=states, REVERSE=reverse
+    )
     return carried
 
 
 def _launch(kernel: Any, inputs: ScanInputs, *arguments: Tensor | int) -> None:
-    _, batch, chunks, inner, states = inputs.states_shape()
-    state_tile = triton.next_power_of_2(states)
-    channels = min(triton.next_power_of_2(inner), max(1, TILE_ELEMENTS // (CHUNK.value * state_tile)))
+    _, batch, chunks, _, _ = inputs.states_shape()
     if chunks > 1:
         kernel[batch * (chunks - 1), 2](
-            inputs.u, inputs.raw_step, inputs.B, inputs.A, *arguments, *inputs.sizes(), channels, state_tile
+            inputs.u, inputs.raw_step, inputs.B, inputs.A, *arguments, **inputs.sizes()
         )
 
 

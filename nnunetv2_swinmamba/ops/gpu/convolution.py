@@ -11,7 +11,9 @@ import triton
 import triton.language as tl
 from torch import Tensor
 
-TILE_TOKENS, TILE_CHANNELS = 32, 32
+from nnunetv2_swinmamba.ops.gpu.tuning import tuned
+
+TOKENS_TO_TRY, CHANNELS_IN_A_TILE = (32, 64), 32
 
 
 @triton.jit
@@ -40,6 +42,7 @@ def _convolve(
     return total
 
 
+@tuned("TOKENS", TOKENS_TO_TRY)
 @triton.jit
 def _convolve_and_activate(
     x: tl.tensor, weight: tl.tensor, bias: tl.tensor, u: tl.tensor,
@@ -52,6 +55,7 @@ def _convolve_and_activate(
     tl.store(u + in_u, total / (1 + tl.exp(-total)), live)
 
 
+@tuned("TOKENS", TOKENS_TO_TRY, restore=["grad_parameters"])
 @triton.jit
 def _activation_backward(
     x: tl.tensor, weight: tl.tensor, bias: tl.tensor, grad_u: tl.tensor,
@@ -73,6 +77,7 @@ def _activation_backward(
         tl.store(share + (TAPS - 1 - lag) * 2 * inner, tl.sum(grad * earlier, 0, keep_dims=True), has_channel)
 
 
+@tuned("TOKENS", TOKENS_TO_TRY)
 @triton.jit
 def _convolution_backward(
     weight: tl.tensor, grad_total: tl.tensor, grad_x: tl.tensor,
@@ -87,14 +92,17 @@ def _convolution_backward(
     tl.store(grad_x + in_x, grad, (t < tokens) & has_channel)
 
 
-def _token_tiles(x: Tensor) -> int:
-    return len(x) * triton.cdiv(x.shape[1], TILE_TOKENS)
+def _token_tiles(x: Tensor, tokens_in_a_tile: int) -> int:
+    return len(x) * triton.cdiv(x.shape[1], tokens_in_a_tile)
 
 
 def _launch(kernel: Any, x: Tensor, taps: int, *tensors: Tensor) -> None:
     batch, tokens, _, inner = x.shape
-    grid = _token_tiles(x), triton.cdiv(inner, TILE_CHANNELS), 2
-    kernel[grid](*tensors, batch, tokens, inner, taps, TILE_TOKENS, TILE_CHANNELS)
+
+    def grid(tile: dict[str, int]) -> tuple[int, ...]:
+        return _token_tiles(x, tile["TOKENS"]), triton.cdiv(inner, CHANNELS_IN_A_TILE), 2
+
+    kernel[grid](*tensors, batch=batch, tokens=tokens, inner=inner, TAPS=taps, CHANNELS=CHANNELS_IN_A_TILE)
 
 
 def convolve(x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
@@ -107,7 +115,8 @@ def convolve_backward(x: Tensor, weight: Tensor, bias: Tensor, grad_u: Tensor) -
     """The gradients of x, the weight and the bias."""
     taps = weight.shape[-1]
     grad_total, grad_x = torch.empty_like(grad_u), torch.empty_like(x)
-    shares = weight.new_empty(_token_tiles(x), taps + 1, *bias.shape)  # each tile's: the taps, then the bias
+    # Each tile's share: the taps, then the bias. Larger tiles leave some rows at zero.
+    shares = weight.new_zeros(_token_tiles(x, min(TOKENS_TO_TRY)), taps + 1, *bias.shape)
     _launch(_activation_backward, x, taps, x, weight, bias, grad_u, grad_total, shares)
     _launch(_convolution_backward, x, taps, weight, grad_total, grad_x)
     return grad_x, shares[:, :taps].sum(0).movedim(0, -1), shares[:, taps].sum(0)

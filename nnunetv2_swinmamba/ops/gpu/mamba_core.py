@@ -9,11 +9,11 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from nnunetv2_swinmamba.ops.fused import ScanWeights
 from nnunetv2_swinmamba.ops.gpu.chunk_states import entering_states, entering_states_backward
 from nnunetv2_swinmamba.ops.gpu.convolution import convolve, convolve_backward
 from nnunetv2_swinmamba.ops.gpu.scan import scan, scan_backward
 from nnunetv2_swinmamba.ops.gpu.scan_inputs import CHUNK, ScanInputs
+from nnunetv2_swinmamba.ops.interface import ScanWeights
 
 PRODUCT_DEPTH = 512
 

@@ -7,10 +7,10 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from nnunetv2_swinmamba.ops.fused import ScanWeights, fourier_matrix, fused_backend
+from nnunetv2_swinmamba.ops.fused import fourier_matrix, fused_backend
 from nnunetv2_swinmamba.ops.gpu import mamba_core
 from nnunetv2_swinmamba.ops.gpu.sampling import sample, sample_backward
-from nnunetv2_swinmamba.ops.interface import Strings
+from nnunetv2_swinmamba.ops.interface import ScanWeights, Strings, Tensors
 
 
 @contextmanager
@@ -20,7 +20,7 @@ def _launching_on(x: Tensor) -> Iterator[None]:
         yield
 
 
-def _contiguous(tensors: Any) -> list[Tensor]:
+def _contiguous(tensors: Any) -> Tensors:
     return [tensor.contiguous() for tensor in tensors]
 
 
@@ -39,20 +39,20 @@ def _string_tokens(x: Tensor, strings: Strings) -> Tensor:
 
 
 @torch.library.custom_op("swinmamba::triton_scan_sequences", mutates_args=())
-def scan_sequences(x: Tensor, weights: list[Tensor]) -> Tensor:
+def scan_sequences(x: Tensor, weights: Tensors) -> Tensor:
     with _launching_on(x):
         return mamba_core.forward(x.contiguous(), ScanWeights(*_contiguous(weights)), x.shape[1])
 
 
 @torch.library.custom_op("swinmamba::triton_scan_sequences_backward", mutates_args=())
-def scan_sequences_backward(grad_y: Tensor, x: Tensor, weights: list[Tensor]) -> list[Tensor]:
+def scan_sequences_backward(grad_y: Tensor, x: Tensor, weights: Tensors) -> Tensors:
     with _launching_on(x):
         grad_x, grad_weights = mamba_core.backward(x.contiguous(), ScanWeights(*_contiguous(weights)), grad_y)
         return _contiguous([grad_x, *grad_weights])
 
 
 @torch.library.custom_op("swinmamba::triton_scan_strings", mutates_args=())
-def scan_strings(x: Tensor, drift: Tensor, weights: list[Tensor], window: int, stride: int) -> Tensor:
+def scan_strings(x: Tensor, drift: Tensor, weights: Tensors, window: int, stride: int) -> Tensor:
     with _launching_on(x):
         tokens = _string_tokens(x.contiguous(), Strings(drift.contiguous(), window, stride))
         y = mamba_core.forward(tokens, ScanWeights(*_contiguous(weights)), window**2)
@@ -61,8 +61,8 @@ def scan_strings(x: Tensor, drift: Tensor, weights: list[Tensor], window: int, s
 
 @torch.library.custom_op("swinmamba::triton_scan_strings_backward", mutates_args=())
 def scan_strings_backward(
-    grad_y: Tensor, x: Tensor, drift: Tensor, weights: list[Tensor], window: int, stride: int
-) -> list[Tensor]:
+    grad_y: Tensor, x: Tensor, drift: Tensor, weights: Tensors, window: int, stride: int
+) -> Tensors:
     with _launching_on(x):
         x, strings = x.contiguous(), Strings(drift.contiguous(), window, stride)
         grad_tokens, grad_weights = mamba_core.backward(
@@ -78,24 +78,24 @@ def scan_strings_backward(
 
 
 @scan_sequences.register_fake
-def _sequences_result(x: Tensor, weights: list[Tensor]) -> Tensor:
+def _sequences_result(x: Tensor, weights: Tensors) -> Tensor:
     return x.new_empty(x.shape, dtype=torch.float32)
 
 
 @scan_strings.register_fake
-def _strings_result(x: Tensor, drift: Tensor, weights: list[Tensor], window: int, stride: int) -> Tensor:
+def _strings_result(x: Tensor, drift: Tensor, weights: Tensors, window: int, stride: int) -> Tensor:
     return x.new_empty(*drift.shape[:3], window**2, 2, x.shape[-1], dtype=torch.float32)
 
 
 @scan_sequences_backward.register_fake
-def _sequences_gradients(grad_y: Tensor, x: Tensor, weights: list[Tensor]) -> list[Tensor]:
+def _sequences_gradients(grad_y: Tensor, x: Tensor, weights: Tensors) -> Tensors:
     return [tensor.new_empty(tensor.shape) for tensor in (x, *weights)]
 
 
 @scan_strings_backward.register_fake
 def _strings_gradients(
-    grad_y: Tensor, x: Tensor, drift: Tensor, weights: list[Tensor], window: int, stride: int
-) -> list[Tensor]:
+    grad_y: Tensor, x: Tensor, drift: Tensor, weights: Tensors, window: int, stride: int
+) -> Tensors:
     return [tensor.new_empty(tensor.shape) for tensor in (x, drift, *weights)]
 
 

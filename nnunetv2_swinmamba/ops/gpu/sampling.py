@@ -11,9 +11,10 @@ import triton
 import triton.language as tl
 from torch import Tensor
 
+from nnunetv2_swinmamba.ops.gpu.tuning import tuned
 from nnunetv2_swinmamba.ops.interface import Strings
 
-TILE_ELEMENTS = 1024
+PIXELS_TO_TRY, MOST_CHANNELS_IN_A_TILE = (16, 32), 64
 FAR_OUTSIDE = tl.constexpr(2.0**30)
 
 
@@ -55,6 +56,7 @@ def _locate(
     return token, live, near, has_near, far, has_far, anchor, offset - whole
 
 
+@tuned("PIXELS", PIXELS_TO_TRY, key=["inner", "WINDOW", "PARTS"])
 @triton.jit
 def _sample(
     x: tl.tensor, drift: tl.tensor, windows: tl.tensor,
@@ -70,6 +72,7 @@ def _sample(
     tl.store(windows + token, x_near * (1 - fraction) + x_far * fraction, live)
 
 
+@tuned("PIXELS", PIXELS_TO_TRY, key=["inner", "WINDOW", "PARTS"], restore=["grad_x", "grad_drift"])
 @triton.jit
 def _sample_backward(
     x: tl.tensor, drift: tl.tensor, grad_windows: tl.tensor, grad_x: tl.tensor, grad_drift: tl.tensor,
@@ -90,12 +93,15 @@ def _sample_backward(
 def _launch(kernel: Any, x: Tensor, strings: Strings, *buffers: Tensor) -> None:
     _, height, width, _, parts, inner = x.shape
     length, area = strings.drift.shape[-1], strings.window**2
-    channels = min(triton.next_power_of_2(parts * inner), 64)
-    pixels = min(triton.next_power_of_2(area), TILE_ELEMENTS // channels)
+    channels = min(triton.next_power_of_2(parts * inner), MOST_CHANNELS_IN_A_TILE)
     windows = strings.drift.shape[:-1].numel() * (length // 2 + 1) * 2
-    kernel[windows, triton.cdiv(area, pixels), triton.cdiv(parts * inner, channels)](
-        x, strings.drift, *buffers, height, width, inner, strings.stride,
-        length, strings.window, parts, pixels, channels,
+
+    def grid(tile: dict[str, int]) -> tuple[int, ...]:
+        return windows, triton.cdiv(area, tile["PIXELS"]), triton.cdiv(parts * inner, channels)
+
+    kernel[grid](
+        x, strings.drift, *buffers, height=height, width=width, inner=inner, stride=strings.stride,
+        LENGTH=length, WINDOW=strings.window, PARTS=parts, CHANNELS=channels,
     )  # fmt: skip
 
 

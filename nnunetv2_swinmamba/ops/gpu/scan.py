@@ -16,8 +16,9 @@ import triton.language as tl
 from torch import Tensor
 
 from nnunetv2_swinmamba.ops.gpu.scan_inputs import CHUNK, NO_STEP, ScanInputs, softplus
+from nnunetv2_swinmamba.ops.gpu.tuning import tuned
 
-TILE_ELEMENTS = 1024
+ROWS_TO_TRY, MOST_STATES_IN_A_ROW = (2, 4), 256
 
 
 @triton.jit
@@ -53,6 +54,7 @@ def _load_token(
     return u_t, raw, tl.load(B + in_B, live_n, 0.0), tl.load(C + in_B, live_n, 0.0)
 
 
+@tuned("ROWS", ROWS_TO_TRY)
 @triton.jit
 def _scan(
     u: tl.tensor, raw_step: tl.tensor, B: tl.tensor, C: tl.tensor, A: tl.tensor,
@@ -75,6 +77,7 @@ def _scan(
         tl.store(y + in_y + t * inner, tl.sum(h * C_t, 2, keep_dims=True) + shortcut * u_t, live_d)
 
 
+@tuned("ROWS", ROWS_TO_TRY, restore=["grad_C"])
 @triton.jit
 def _sweep_states(
     u: tl.tensor, raw_step: tl.tensor, B: tl.tensor, C: tl.tensor, A: tl.tensor,
@@ -105,6 +108,7 @@ def _sweep_states(
     tl.store(grad_A + state, grad_rate, has_state)
 
 
+@tuned("ROWS", ROWS_TO_TRY, restore=["grad_B"])
 @triton.jit
 def _sweep_gradients(
     u: tl.tensor, raw_step: tl.tensor, B: tl.tensor, C: tl.tensor, A: tl.tensor,
@@ -140,12 +144,14 @@ def _sweep_gradients(
 
 
 def _launch(kernel: Any, inputs: ScanInputs, first_kept: int, *tensors: Tensor) -> None:
-    _, batch, chunks, inner, states = inputs.states_shape()
-    state_tile = triton.next_power_of_2(states)
-    channels = min(triton.next_power_of_2(inner), max(1, TILE_ELEMENTS // state_tile))
-    rows = max(1, TILE_ELEMENTS // (channels * state_tile))
-    grid = triton.cdiv(batch * (chunks - first_kept), rows), triton.cdiv(inner, channels), 2
-    kernel[grid](*inputs, *tensors, first_kept, *inputs.sizes(), rows, channels, state_tile)
+    _, batch, chunks, inner, _ = inputs.states_shape()
+    sizes = inputs.sizes()
+    channels = min(triton.next_power_of_2(inner), max(1, MOST_STATES_IN_A_ROW // sizes["STATES"]))
+
+    def grid(tile: dict[str, int]) -> tuple[int, ...]:
+        return triton.cdiv(batch * (chunks - first_kept), tile["ROWS"]), triton.cdiv(inner, channels), 2
+
+    kernel[grid](*inputs, *tensors, first_kept=first_kept, **sizes, CHANNELS=channels)
 
 
 def scan(inputs: ScanInputs, D: Tensor, entering: Tensor, first_kept: int) -> Tensor:

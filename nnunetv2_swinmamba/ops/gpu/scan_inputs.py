@@ -19,9 +19,18 @@ class ScanInputs(NamedTuple):
     C: Tensor
     A: Tensor  # (direction, D, N); its gradient has one share for each chunk, shaped like the states
 
-    def sizes(self) -> tuple[int, ...]:
-        """batch, T, D, N, and the distance between two tokens' B or C."""
-        return *self.u.shape[1:], self.A.shape[-1], self.B.stride(2)
+    def sizes(self) -> dict[str, int]:
+        """The kernels' arguments of these names. B_stride is the distance between two tokens' B or C."""
+        _, batch, tokens, inner = self.u.shape
+        states = self.A.shape[-1]
+        return {
+            "batch": batch,
+            "tokens": tokens,
+            "inner": inner,
+            "states": states,
+            "B_stride": self.B.stride(2),
+            "STATES": triton.next_power_of_2(states),
+        }
 
     def states_shape(self) -> tuple[int, ...]:
         """(direction, batch, chunks, D, N)."""

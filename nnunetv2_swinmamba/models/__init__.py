@@ -1,0 +1,1 @@
+"""What a model is: its settings and manifest, and how it is built, loaded and exported."""

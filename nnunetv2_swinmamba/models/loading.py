@@ -1,0 +1,142 @@
+"""Loading a trained model without running anything from it."""
+
+import hashlib
+import json
+import os
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import safetensors.torch
+import torch
+from safetensors import SafetensorError
+from torch import nn
+
+from nnunetv2_swinmamba.errors import InputError
+from nnunetv2_swinmamba.files.dataset_json import DATASET_FILE
+from nnunetv2_swinmamba.files.json_files import parse_as, read_json, read_json_as
+from nnunetv2_swinmamba.models.building import build_network
+from nnunetv2_swinmamba.models.checkpoints import FINAL_CHECKPOINT, read_checkpoint
+from nnunetv2_swinmamba.models.manifest import MANIFEST_FILE, Description, Manifest
+from nnunetv2_swinmamba.network.unet import SWinMambaUNet
+from nnunetv2_swinmamba.vessels.connection import Limits
+
+SHIPPED_MODELS = Path(__file__).parent / "shipped"
+PLANS_FILE = "plans.json"
+# The rest of dataset.json can list the training files, and with them patients' names.
+_HARMLESS_DATASET_KEYS = ("channel_names", "labels", "regions_class_order")
+
+
+@dataclass(frozen=True)
+class Model:
+    source: Path
+    manifest: Manifest
+    networks: dict[str, nn.Module]  # by fold
+
+    @property
+    def has_blocks(self) -> bool:
+        network = next(iter(self.networks.values()))
+        return isinstance(network, SWinMambaUNet) and network.architecture.variant != "baseline"
+
+    def digest(self) -> str:
+        """Equal for a results folder and its export, and in every release: output folders record it."""
+        manifest = self.manifest
+        digest = hashlib.sha256(json.dumps(manifest.description.model_dump(), sort_keys=True).encode())
+        if manifest.field_diameter:
+            digest.update(f"{manifest.field_diameter:g}".encode())
+        if manifest.connection != Limits():
+            digest.update(repr(manifest.connection).encode())
+        for network in self.networks.values():
+            for name, tensor in network.state_dict().items():
+                if ".trained_with." not in name:  # the description says the same
+                    digest.update(tensor.cpu().numpy().tobytes())
+        return digest.hexdigest()
+
+
+def weights_file(folder: Path, fold: str) -> Path:
+    """Where an exported model keeps that fold."""
+    return folder / f"fold_{fold}.safetensors"
+
+
+def load_model(model: str | os.PathLike[str], folds: Sequence[int | str] | None = None) -> Model:
+    """`model` is a results folder or one of its folds, an exported folder, or a shipped model's name."""
+    folder, wanted = _locate(model), [str(fold) for fold in folds or ()]
+    if folder.name.startswith("fold_") and (folder.parent / PLANS_FILE).is_file():
+        folder, wanted = folder.parent, wanted or [folder.name.removeprefix("fold_")]
+    try:
+        return (_load_exported if (folder / MANIFEST_FILE).is_file() else _load_results)(folder, wanted)
+    except InputError as error:
+        raise InputError(f"Cannot use the model {folder}: {error}") from None
+    except (RuntimeError, SafetensorError) as error:  # weights that are cut short, or of another network
+        raise InputError(f"The model {folder} is damaged or incomplete: {error!r:.400}") from error
+
+
+def _locate(model: str | os.PathLike[str]) -> Path:
+    shipped = {file.parent.name: file.parent for file in SHIPPED_MODELS.glob(f"*/{MANIFEST_FILE}")}
+    folder = Path(model).expanduser()
+    if any((folder / name).is_file() for name in (MANIFEST_FILE, PLANS_FILE, FINAL_CHECKPOINT)):
+        return folder.resolve()
+    if str(model) in shipped:  # even beside a folder of pictures that has the same name
+        return shipped[str(model)]
+    inside = sorted(
+        str(file.parent) for depth in ("*", "*/*") for file in folder.glob(f"{depth}/{PLANS_FILE}")
+    )
+    raise InputError(
+        f"{model} is not a model: expected an nnU-Net results folder, which holds {PLANS_FILE} and fold_0, "
+        f"or an exported folder, which holds {MANIFEST_FILE}."
+        + (f" Shipped models: {', '.join(sorted(shipped))}." if shipped else "")
+        + (f" Models inside it: {', '.join(inside)}" if inside else "")
+    )
+
+
+def _choose_folds(available: Collection[str], wanted: Sequence[str]) -> list[str]:
+    if not available:
+        raise InputError(f"no fold has finished training (there is no fold_*/{FINAL_CHECKPOINT})")
+    if missing := [fold for fold in wanted if fold not in available]:
+        raise InputError(f"it has the finished folds {', '.join(available)}, not {', '.join(missing)}")
+    # As in nnU-Net, the model trained on all cases joins no ensemble unasked.
+    return list(dict.fromkeys(wanted)) or [fold for fold in available if fold != "all"] or ["all"]
+
+
+def _untrained_network(description: Description) -> nn.Module:
+    with torch.random.fork_rng(
+        devices=[]
+    ):  # building draws weights, and the caller's numbers must not change
+        try:
+            return build_network(
+                description.planned.model_dump(by_alias=True), description.channels, 2
+            ).eval()
+        except (TypeError, AssertionError) as error:  # how nnU-Net's networks refuse their arguments
+            raise InputError(f"its plans describe no network: {error}") from error
+
+
+def _load_results(folder: Path, wanted: Sequence[str]) -> Model:
+    files = {
+        file.parent.name.removeprefix("fold_"): file
+        for file in sorted(folder.glob(f"fold_*/{FINAL_CHECKPOINT}"))
+    }
+    plans, dataset = read_json(folder / PLANS_FILE), read_json_as(folder / DATASET_FILE, dict[str, Any])
+    networks = {}
+    for fold in _choose_folds(files, wanted):
+        checkpoint = read_checkpoint(files[fold])
+        facts = {
+            "trainer": checkpoint.trainer_name,
+            "configuration": checkpoint.init_args.configuration,
+            "mirror_axes": checkpoint.inference_allowed_mirroring_axes or None,
+            "plans": plans,
+            "dataset": {key: dataset[key] for key in _HARMLESS_DATASET_KEYS if key in dataset},
+        }
+        description = parse_as(Description, facts)
+        networks[fold] = _untrained_network(description)
+        networks[fold].load_state_dict(checkpoint.network_weights)
+    return Model(folder, parse_as(Manifest, {"folds": list(networks), "description": description}), networks)
+
+
+def _load_exported(folder: Path, wanted: Sequence[str]) -> Model:
+    manifest = read_json_as(folder / MANIFEST_FILE, Manifest)
+    networks = {}
+    for fold in _choose_folds(manifest.folds, wanted or manifest.folds):
+        networks[fold] = _untrained_network(manifest.description)
+        safetensors.torch.load_model(networks[fold], weights_file(folder, fold))
+    return Model(folder, manifest.changed(folds=list(networks)), networks)

@@ -1,0 +1,176 @@
+"""All that differs between models but their weights, checked so that a stranger's files can name no code."""
+
+from functools import cached_property
+from typing import Annotated, Any, Self
+
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Field,
+    PositiveInt,
+    StringConstraints,
+    field_validator,
+    model_validator,
+)
+
+from nnunetv2_swinmamba.files.json_files import parse_as
+from nnunetv2_swinmamba.models.settings import NETWORK_CLASS
+from nnunetv2_swinmamba.vessels.connection import Limits
+
+FORMAT_VERSION = 3
+MANIFEST_FILE = "model.json"
+LEAST_FIELD_DIAMETER, MOST_FIELD_DIAMETER = 100, 5000  # pixels
+SCALE_FREE_NORMALISATIONS = {"ZScoreNormalization", "RescaleTo01Normalization"}
+PLAIN_UNET = "dynamic_network_architectures.architectures.unet.PlainConvUNet"
+
+# nnU-Net imports and calls whatever the plans name.
+_KNOWN_NAMES = {
+    NETWORK_CLASS,
+    PLAIN_UNET,
+    "dynamic_network_architectures.architectures.unet.ResidualEncoderUNet",
+    "torch.nn.modules.conv.Conv2d",
+    "torch.nn.modules.instancenorm.InstanceNorm2d",
+    "torch.nn.modules.batchnorm.BatchNorm2d",
+    "torch.nn.LeakyReLU",
+    "LabelManager",
+    "DefaultPreprocessor",
+    "resample_data_or_seg_to_shape",
+    "CTNormalization",
+    "NoNormalization",
+    "RGBTo01Normalization",
+    *SCALE_FREE_NORMALISATIONS,
+    "None",
+}
+
+
+class PlannedArchitecture(BaseModel):
+    network_class_name: str
+    arch_kwargs: dict[str, Any]
+    imported_arguments: list[str] = Field(alias="_kw_requires_import")
+
+
+class Configuration(BaseModel):
+    """The fields of a configuration in nnU-Net's plans that prediction depends on."""
+
+    model_config = ConfigDict(extra="allow")
+
+    patch_size: list[PositiveInt]
+    spacing: list[float]
+    normalization_schemes: list[str]
+    use_mask_for_norm: list[bool]
+    preprocessor_name: str
+    resampling_fn_data: str
+    resampling_fn_seg: str
+    resampling_fn_probabilities: str
+    architecture: PlannedArchitecture
+
+    def named_code(self) -> list[str]:
+        architecture = self.architecture
+        return [
+            self.preprocessor_name,
+            self.resampling_fn_data,
+            self.resampling_fn_seg,
+            self.resampling_fn_probabilities,
+            *self.normalization_schemes,
+            architecture.network_class_name,
+            *(str(architecture.arch_kwargs.get(name)) for name in architecture.imported_arguments),
+        ]
+
+
+class _Plans(BaseModel):
+    configurations: dict[str, dict[str, Any]]
+    transpose_forward: tuple[int, int, int]
+    transpose_backward: tuple[int, int, int]
+    foreground_intensity_properties_per_channel: dict[str, dict[str, float]]
+    label_manager: str | None = None
+
+
+class _Dataset(BaseModel):
+    channel_names: dict[str, str]
+    labels: dict[str, int | list[int]]
+
+    def classes(self) -> set[int]:
+        values = [value for name, value in self.labels.items() if name != "ignore"]
+        return {label for value in values for label in (value if isinstance(value, list) else [value])}
+
+
+class Description(BaseModel):
+    """What nnU-Net knows of the model. `plans` and `dataset` stay as nnU-Net wrote them."""
+
+    model_config = ConfigDict(frozen=True)
+
+    trainer: str
+    configuration: str
+    mirror_axes: list[int] | None
+    plans: dict[str, Any]
+    dataset: dict[str, Any]
+
+    @model_validator(mode="after")
+    def _is_usable_and_safe(self) -> Self:
+        plans, dataset = _Plans.model_validate(self.plans), _Dataset.model_validate(self.dataset)
+        if self.configuration not in plans.configurations:
+            raise ValueError(f"its plans have no configuration {self.configuration}")
+        if len(self.planned.patch_size) != 2 or plans.transpose_forward[0] != 0:
+            raise ValueError("it was trained on volumes, not pictures. Use nnUNetv2_predict")
+        names = [str(plans.label_manager), *self.planned.named_code()]
+        if unknown := [name for name in names if name not in _KNOWN_NAMES]:
+            raise ValueError(
+                f"its plans name code that is not run from here: {', '.join(unknown)}. "
+                "If you trust the model, use nnUNetv2_predict"
+            )
+        if dataset.classes() != {0, 1}:
+            raise ValueError("it has several classes. Use nnUNetv2_predict")
+        if self.channels not in (1, 3):
+            raise ValueError(
+                f"it takes {self.channels} channels, and pictures have 1 or 3. Use nnUNetv2_predict"
+            )
+        return self
+
+    @cached_property
+    def planned(self) -> Configuration:
+        configuration = self.plans["configurations"][self.configuration]
+        if "inherits_from" in configuration or "architecture" not in configuration:
+            # Never in the plans that our trainers store, which spares their users a second of imports.
+            from nnunetv2.utilities.plans_handling.plans_handler import PlansManager
+
+            try:
+                configuration = PlansManager(self.plans).get_configuration(self.configuration).configuration
+            except (KeyError, RuntimeError) as error:
+                raise ValueError(f"its plans are incomplete: {error!r}") from error
+        return Configuration.model_validate(configuration)
+
+    @property
+    def channels(self) -> int:
+        return len(self.dataset["channel_names"])
+
+
+class Manifest(BaseModel):
+    """The content of an exported model's model.json. A results folder implies one."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    format_version: int = FORMAT_VERSION
+    folds: list[Annotated[str, StringConstraints(pattern=r"^[\w .-]+$")]]
+    # In pixels, of the round field of view in the training images. Without it, images keep their size.
+    field_diameter: float | None = None
+    connection: Limits = Limits()
+    description: Description
+
+    @model_validator(mode="before")
+    @classmethod
+    def _is_of_a_known_version(cls, content: Any) -> Any:
+        version = content.get("format_version") if isinstance(content, dict) else None
+        if isinstance(version, int) and version > FORMAT_VERSION:
+            raise ValueError("it was exported by a newer nnunetv2-swinmamba. Upgrade the package")
+        return content
+
+    @field_validator("field_diameter")
+    @classmethod
+    def _is_a_possible_diameter(cls, diameter: float | None) -> float | None:
+        if diameter is not None and not LEAST_FIELD_DIAMETER <= diameter <= MOST_FIELD_DIAMETER:
+            raise ValueError(f"must be from {LEAST_FIELD_DIAMETER} to {MOST_FIELD_DIAMETER}")
+        return diameter
+
+    def changed(self, **fields: Any) -> "Manifest":
+        """A checked copy. Raises InputError."""
+        return parse_as(Manifest, dict(self) | fields)

@@ -1,0 +1,89 @@
+"""What a plans file says about a model and its training."""
+
+import dataclasses
+import json
+import math
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, PositiveInt
+from pydantic.dataclasses import dataclass
+
+from nnunetv2_swinmamba.errors import InputError
+from nnunetv2_swinmamba.files.json_files import parse_as
+from nnunetv2_swinmamba.network.architecture import Architecture
+
+# Keys of a configuration in a plans file. Users write the first; a trainer adds the second.
+OVERRIDES_KEY, RECORD_KEY = "swinmamba_overrides", "swinmamba"
+SCHEDULE_KEY = "swinmamba_schedule"  # in place of the record, for nnU-Net's own recipe
+FORMAT_VERSION = 3
+# The fields that each version added, with the values that all earlier versions trained with.
+_ADDED_IN_VERSION: dict[int, dict[str, Any]] = {
+    2: {"optimizer": "adamw", "output_norm": False},
+    3: {"adam_epsilon": 1e-14, "gradient_limit": 12.0, "oversampling": 0.33, "background_prior": True},
+}
+NETWORK_CLASS = "nnunetv2_swinmamba.SWinMambaUNet"
+
+
+@dataclass(frozen=True, config=ConfigDict(extra="forbid", allow_inf_nan=False))
+class Settings(Architecture):
+    """A new field needs a new format version, and `recorded_settings` must give older records its value."""
+
+    network: Literal["swinmamba", "stock"] = "swinmamba"  # "stock" is the one that nnU-Net planned
+    epochs: PositiveInt = 300
+    iterations: PositiveInt | Literal["pass"] = 250  # per epoch; "pass" is one crop per training case
+    validation_iterations: PositiveInt = 10
+    patch_size: Annotated[int, Field(ge=32)] = 256
+    batch_size: PositiveInt = 4
+    optimizer: Literal["muon", "adamw"] = "muon"
+    learning_rate: Annotated[float, Field(gt=0)] = 3e-3
+    warmup: Annotated[float, Field(ge=0, lt=1)] = 0.03  # share of all steps
+    weight_decay: Annotated[float, Field(ge=0)] = 0.01
+    # The offsets' first gradients are far below Adam's usual 1e-8, which would hold them still.
+    adam_epsilon: Annotated[float, Field(gt=0)] = 1e-14
+    gradient_limit: Annotated[float, Field(ge=0)] = 12.0  # on the gradient's norm; 0 is no limit
+    oversampling: Annotated[float, Field(ge=0, le=1)] = 0.33  # share of crops that are centred on a vessel
+    background_prior: bool = True  # the untrained network already predicts mostly background
+    augmentation: Literal["nnunet", "geometric", "photograph"] = "nnunet"
+    skeleton_recall: Annotated[float, Field(ge=0)] = 0.0  # weight in the loss
+    seed: Annotated[NonNegativeInt, Field(lt=2**31)] = 0
+
+    @property
+    def has_blocks(self) -> bool:
+        return self.network == "swinmamba" and self.variant != "baseline"
+
+    def steps_in_an_epoch(self, training_cases: int) -> int:
+        return math.ceil(training_cases / self.batch_size) if self.iterations == "pass" else self.iterations
+
+    def as_json(self) -> dict[str, Any]:
+        return json.loads(json.dumps(dataclasses.asdict(self)))
+
+    def network_arguments(self) -> dict[str, Any]:
+        values = self.as_json()
+        return {field.name: values[field.name] for field in dataclasses.fields(Architecture)}
+
+
+def parse_settings(values: Mapping[str, Any]) -> Settings:
+    names = [field.name for field in dataclasses.fields(Settings)]
+    if unknown := sorted(set(values) - set(names)):
+        raise InputError(f"Unknown setting {', '.join(unknown)}. The settings are {', '.join(names)}.")
+    return parse_as(Settings, values, "Invalid settings")
+
+
+class _Record(BaseModel):
+    format_version: int
+    settings: dict[str, Any]
+
+
+def recorded_settings(configuration: Mapping[str, Any]) -> Settings:
+    """The settings that a trainer wrote into this configuration."""
+    record = parse_as(_Record, configuration.get(RECORD_KEY), f'"{RECORD_KEY}" in the plans')
+    if record.format_version > FORMAT_VERSION:
+        raise InputError("This model was trained by a newer nnunetv2-swinmamba. Upgrade the package.")
+    implied = {
+        field: value
+        for version, added in _ADDED_IN_VERSION.items()
+        if version > record.format_version
+        for field, value in added.items()
+    }
+    return parse_settings(implied | record.settings)

@@ -1,0 +1,1 @@
+"""Changes to the training crops, beside or instead of nnU-Net's."""

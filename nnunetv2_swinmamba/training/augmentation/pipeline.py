@@ -1,0 +1,46 @@
+"""nnU-Net's training transforms, adapted to the settings."""
+
+from typing import Any
+
+import numpy as np
+import torch
+from batchgeneratorsv2.transforms.base.basic_transform import BasicTransform
+from batchgeneratorsv2.transforms.spatial.spatial import SpatialTransform
+from batchgeneratorsv2.transforms.utils.compose import ComposeTransforms
+from batchgeneratorsv2.transforms.utils.random import RandomTransform
+from nnunetv2.utilities.label_handling.label_handling import LabelManager
+
+from nnunetv2_swinmamba.models.settings import Settings
+from nnunetv2_swinmamba.training.augmentation.photographs import AddSpots, ChangeColour, ChangeLight
+from nnunetv2_swinmamba.training.losses.skeleton_recall import AppendCentreLines
+
+# Above 1 shrinks. Most cameras take a wider angle than CHASE-DB1's 30°, which makes their vessels thinner.
+PHOTOGRAPH_SCALES = (0.9, 1.7)
+
+
+class SeedTorchFromNumpy(BasicTransform):
+    """nnU-Net reseeds NumPy in each forked worker but not torch, so all would draw the same changes."""
+
+    def apply(self, data_dict: dict[str, Any], **params: Any) -> dict[str, Any]:
+        torch.default_generator.manual_seed(int(np.random.randint(2**63 - 1, dtype=np.int64)))
+        return data_dict
+
+
+def adapt_transforms(stock: ComposeTransforms, settings: Settings, labels: LabelManager) -> BasicTransform:
+    transforms = list(stock.transforms)
+    spatial = next(transform for transform in transforms if isinstance(transform, SpatialTransform))
+    if settings.augmentation == "geometric":
+        # In two dimensions, nnU-Net's RandomTransforms are exactly its changes of intensity.
+        transforms = [transform for transform in transforms if not isinstance(transform, RandomTransform)]
+        spatial.p_rotation, spatial.p_scaling = 0.5, 0
+    if settings.augmentation == "photograph":
+        spatial.p_rotation, spatial.p_scaling, spatial.scaling = 0.5, 0.6, PHOTOGRAPH_SCALES
+        after_crop = transforms.index(spatial) + 1
+        transforms[after_crop:after_crop] = [
+            RandomTransform(AddSpots(), 0.5),
+            RandomTransform(ChangeLight(), 0.4),
+            RandomTransform(ChangeColour(), 0.6),
+        ]
+    if settings.skeleton_recall:
+        transforms.append(AppendCentreLines(labels))
+    return ComposeTransforms([SeedTorchFromNumpy(), *transforms])

@@ -1,0 +1,1 @@
+"""What keeps a training run from a wrong result, and from harming an earlier one."""

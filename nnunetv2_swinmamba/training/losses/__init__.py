@@ -1,0 +1,1 @@
+"""Terms that are added to nnU-Net's cross-entropy and Dice."""

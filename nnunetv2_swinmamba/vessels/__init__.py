@@ -1,0 +1,1 @@
+"""Masks as trees of vessels. Imports no torch."""

@@ -1,0 +1,81 @@
+import numpy as np
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy import ndimage
+from skimage.measure import label
+
+from nnunetv2_swinmamba.vessels.connection import Limits, connect_vessels, join_fragments
+
+
+def broken_vessel():
+    probabilities = np.zeros((60, 300), np.float32)
+    probabilities[10:14] = 0.9
+    probabilities[:, 140:150] = 0
+    return probabilities
+
+
+def connected(probabilities):
+    return connect_vessels(probabilities > 0.5, probabilities)
+
+
+def test_a_gap_is_bridged_along_the_probable_path():
+    probabilities = broken_vessel()
+    probabilities[14:18, 139] = probabilities[17, 139:151] = probabilities[14:18, 150] = 0.4
+    result = connected(probabilities)
+    assert label(result).max() == 1
+    assert result[17, 140:150].all()
+    assert not result[probabilities == 0].any()
+
+
+def test_a_gap_on_a_tile_border_is_bridged():
+    probabilities = np.zeros((1100, 2100), np.float32)
+    probabilities[1022:1026, :1500] = 0.9
+    probabilities[1022:1026, 1010:1040] = 0.45
+    result = connected(probabilities)
+    assert label(result).max() == 1
+    assert result[:, 1010:1040].sum() == 30
+
+
+def test_no_vessel_is_invented_and_no_large_one_dropped():
+    probabilities = broken_vessel()
+    assert np.array_equal(connected(probabilities), probabilities > 0.5)
+
+
+def test_a_long_faint_path_is_no_bridge():
+    probabilities = broken_vessel()
+    probabilities[10:14, 100:200] = 0.1
+    assert label(connected(probabilities)).max() == 2
+
+
+def test_a_speck_goes_but_vessels_that_are_all_small_stay():
+    specks = np.zeros_like(broken_vessel())
+    specks[40:43, 20:23] = specks[40:43, 60:62] = 0.9
+    assert np.array_equal(connected(specks), specks > 0.5)
+    assert np.array_equal(connected(broken_vessel() + specks), broken_vessel() > 0.5)
+    assert not connected(0 * specks).any()
+
+
+def test_a_short_vessel_that_the_network_is_sure_of_stays():
+    probabilities = broken_vessel()
+    probabilities[50:, 20:22] = 0.999  # as where a vessel enters an OCTA image from outside
+    assert np.array_equal(connected(probabilities), probabilities > 0.5)
+
+
+def test_no_bridge_is_built_to_a_doubtful_speck():
+    probabilities = broken_vessel()
+    probabilities[14:20, 20] = 0.4
+    for peak, kept in ((0.6, False), (0.95, True)):
+        probabilities[20:22, 20:22] = peak
+        assert connected(probabilities)[14:].any() == kept
+
+
+@given(st.integers(0, 1000), st.integers(1, 70), st.integers(1, 70))
+def test_bridges_only_join_and_stay_on_probable_pixels(seed, height, width):
+    noise = ndimage.gaussian_filter(np.random.default_rng(seed).normal(size=(height, width)), 1.5)
+    probabilities = 1 / (1 + np.exp(4 - 15 * noise))
+    mask = probabilities > 0.5
+    joined = join_fragments(mask, probabilities, Limits())
+    assert joined[mask].all()
+    assert (probabilities[joined] >= Limits().least_probability).all()
+    assert set(label(joined)[mask]) == set(label(joined)[joined])  # every bridge hangs on a fragment
+    assert label(joined).max() < label(mask).max() or np.array_equal(joined, mask)
