@@ -7,13 +7,10 @@ Training reads CHASEDB1/ and DCA1/ from SWINMAMBA_DATA, keeps nnU-Net's folders 
 stopped. To measure every row anew, name an empty folder with --scores.
 """
 
-import argparse
-import os
-from concurrent.futures import ProcessPoolExecutor
-from multiprocessing import get_context
 from pathlib import Path
 
-from held_out import AFTERWARDS, SCORES, format_means, markdown_table, read_records, scores_of
+from accuracy_runs import Run, parse_and_measure
+from held_out import AFTERWARDS, format_means, markdown_table, read_records, scores_of
 
 from nnunetv2_swinmamba.evaluation.bootstrap import confidence_interval
 
@@ -40,6 +37,34 @@ PAPER = {
     "dca1-m1": "0.7550, 0.8137",
     "dca1-m2": "0.7627, 0.8244",
     "dca1-m3": "0.7576, 0.8170",
+}
+TRAINER_SUFFIXES = {
+    "baseline": "_Baseline",
+    "m1": "_M1",
+    "m2": "_M2",
+    "m3": "_M3",
+    "stock-network": "_StockNetwork",
+    "stock-trainer": "_StockTrainer",
+}
+# The paper's network, in float32.
+SETTINGS = {"epochs": 12, "batch_size": 1, "block_stages": [1, 2, 3], "expand": 1, "cpu_bfloat16": False}
+DATASET_SETTINGS = {"chase": {"local_contrast": True}, "dca1": {}}
+ROW_SETTINGS = {
+    "centre-line": {"skeleton_recall": 0.2},
+    # Its rate falls only between epochs, so many short ones come closest to its usual thousand.
+    "stock-trainer": {"epochs": 60, "iterations": 50, "validation_iterations": 2},
+}
+RUNS = {
+    f"{dataset}-{row}": Run(
+        dataset,
+        fold=0,
+        plans=row,
+        settings=SETTINGS | DATASET_SETTINGS[dataset] | ROW_SETTINGS.get(row, {}),
+        trainer_suffix=TRAINER_SUFFIXES.get(row, ""),
+        predict_options={"tile_step": 0.5},
+    )
+    for dataset, rows in ROWS.items()
+    for row in rows
 }
 
 
@@ -79,39 +104,10 @@ def paired_differences(ours: list[dict], theirs: list[dict], afterwards: str) ->
     ]
 
 
-def measure(missing: list[tuple[str, str]], work: Path, folder: Path, jobs: int, device: str) -> None:
-    os.environ |= {
-        f"nnUNet_{part}": str(work.resolve() / part) for part in ("raw", "preprocessed", "results")
-    }
-    os.environ["OMP_NUM_THREADS"] = "1"
-    from accuracy_runs import prepare, train_and_score
-
-    for dataset in dict(missing):
-        prepare(dataset)
-    with ProcessPoolExecutor(jobs, get_context("spawn"), max_tasks_per_child=1) as pool:
-        runs = [
-            pool.submit(train_and_score, *run, folder / f"{'-'.join(run)}.csv", device) for run in missing
-        ]
-        for run in runs:
-            run.result()
-
-
 def main() -> None:
-    runs = {f"{dataset}-{row}": (dataset, row) for dataset, rows in ROWS.items() for row in rows}
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("--train", type=Path, metavar="WORK")
-    parser.add_argument("--scores", type=Path, default=SCORES)
-    parser.add_argument("--only", nargs="+", choices=runs, default=runs, metavar="ROW", help=", ".join(runs))
-    parser.add_argument("--jobs", type=int, default=1, help="runs at a time, on one thread each")
-    parser.add_argument("--device", default="cpu")
-    arguments = parser.parse_args()
-    if arguments.train:
-        if "SWINMAMBA_DATA" not in os.environ:
-            parser.error("set SWINMAMBA_DATA to the folder that holds CHASEDB1/ and DCA1/")
-        missing = [runs[name] for name in arguments.only if not (arguments.scores / f"{name}.csv").exists()]
-        measure(missing, arguments.train, arguments.scores, arguments.jobs, arguments.device)
+    folder = parse_and_measure(RUNS, __doc__)
     for dataset in ROWS:
-        print(f"\n{dataset}: Dice, clDice, Betti-0 error\n\n{tables(dataset, arguments.scores)}")
+        print(f"\n{dataset}: Dice, clDice, Betti-0 error\n\n{tables(dataset, folder)}")
 
 
 if __name__ == "__main__":

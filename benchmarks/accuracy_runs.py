@@ -1,70 +1,101 @@
-"""Training and scoring one row of the accuracy table."""
+"""Training and scoring the runs behind the tables. Each goes on where it stopped."""
 
+import argparse
 import os
+from collections.abc import Mapping
+from concurrent.futures import ProcessPoolExecutor
+from functools import partial
+from multiprocessing import get_context
 from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
-import torch
-from held_out import held_out_cases, score_afterwards, write_records
-from nnunetv2.run.run_training import get_trainer_from_args, maybe_load_checkpoint
-from torch.backends.cpu import get_cpu_capability
+from held_out import SCORES, held_out_cases, score_afterwards, write_records
 
+from dataset_conversion.arcade import convert_arcade
 from dataset_conversion.chase_db1 import convert_chase_db1
 from dataset_conversion.dca1 import convert_dca1
-from nnunetv2_swinmamba import Segmenter
 from nnunetv2_swinmamba.files.nnunet_folders import dataset_folders, find_dataset
-from nnunetv2_swinmamba.training.plans import write_plans
-from nnunetv2_swinmamba.workflows.nnunet_steps import plan_and_preprocess
 
-FOLD, PLANS = 0, "cpu"
-SCHEDULE = {"epochs": 12, "batch_size": 1}
+# The id, the folder in SWINMAMBA_DATA, and the converter.
 DATASETS = {
-    "dca1": (1, "DCA1", convert_dca1, {}),
-    "chase": (2, "CHASEDB1", convert_chase_db1, {"local_contrast": True}),
-}
-TRAINER_SUFFIXES = {
-    "swinmamba": "",
-    "baseline": "_Baseline",
-    "m1": "_M1",
-    "m2": "_M2",
-    "m3": "_M3",
-    "stock-network": "_StockNetwork",
-    "stock-trainer": "_StockTrainer",
-    "centre-line": "",
-}
-# Rows with settings of their own, and so with plans that are named after them.
-ROW_SETTINGS = {
-    "centre-line": {"skeleton_recall": 0.2},
-    # Its rate falls only between epochs, so many short ones come closest to its usual thousand.
-    "stock-trainer": {"epochs": 60, "iterations": 50, "validation_iterations": 2},
+    "dca1": (1, "DCA1", convert_dca1),
+    "chase": (2, "CHASEDB1", convert_chase_db1),
+    "arcade": (3, "ARCADE", convert_arcade),
+    "chase-in-four": (4, "CHASEDB1", partial(convert_chase_db1, folds=4)),
 }
 
 
-def prepare(dataset: str) -> None:
-    number, source, convert, settings = DATASETS[dataset]
+class Run(NamedTuple):
+    dataset: str
+    fold: int
+    plans: str
+    settings: dict[str, Any]
+    trainer_suffix: str = ""
+    predict_options: Mapping[str, Any] = {}
+
+
+def parse_and_measure(runs: Mapping[str, Run], description: str) -> Path:
+    """Reads the command line, trains what it asks for, and returns the folder with a file for each run."""
+    parser = argparse.ArgumentParser(description=description, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("--train", type=Path, metavar="WORK", help="train the runs that have no scores, here")
+    parser.add_argument("--scores", type=Path, default=SCORES)
+    parser.add_argument("--only", nargs="+", choices=runs, default=runs, metavar="RUN", help=", ".join(runs))
+    parser.add_argument("--jobs", type=int, default=1, help="runs at a time, on one thread each")
+    parser.add_argument("--device", default="cpu")
+    arguments = parser.parse_args()
+    if arguments.train:
+        if "SWINMAMBA_DATA" not in os.environ:
+            parser.error("set SWINMAMBA_DATA to the folder that holds the data sets")
+        work = arguments.train.resolve()
+        os.environ |= {f"nnUNet_{part}": str(work / part) for part in ("raw", "preprocessed", "results")}
+        os.environ["OMP_NUM_THREADS"] = "1"
+        files = {arguments.scores / f"{name}.csv": runs[name] for name in arguments.only}
+        missing = {file: run for file, run in files.items() if not file.exists()}
+        for run in missing.values():
+            prepare(run)
+        with ProcessPoolExecutor(arguments.jobs, get_context("spawn"), max_tasks_per_child=1) as pool:
+            list(pool.map(partial(train_and_score, device_name=arguments.device), missing.values(), missing))
+    return arguments.scores
+
+
+def prepare(run: Run) -> None:
+    from nnunetv2_swinmamba.training.plans import write_plans
+    from nnunetv2_swinmamba.workflows.nnunet_steps import plan_and_preprocess
+
+    number, source, convert = DATASETS[run.dataset]
     if not dataset_folders("nnUNet_raw", number):
         convert(Path(os.environ["SWINMAMBA_DATA"], source), number)
     plan_and_preprocess(number)
-    write_plans(number, PLANS, SCHEDULE | settings)
-    for row, changes in ROW_SETTINGS.items():
-        write_plans(number, row, SCHEDULE | settings | changes)
+    write_plans(number, run.plans, run.settings)
 
 
-def train_and_score(dataset: str, row: str, scores: Path, device_name: str) -> None:
-    number, device = DATASETS[dataset][0], torch.device(device_name)
-    name = f"nnUNetTrainerSWinMamba{TRAINER_SUFFIXES[row]}"
-    plans = row if row in ROW_SETTINGS else PLANS
-    trainer = get_trainer_from_args(str(number), "2d", FOLD, name, plans, True, device)
-    folder = Path(trainer.output_folder)
+def train(run: Run, device_name: str) -> Any:
+    """Without nnU-Net's final validation, which nothing here reads."""
+    import torch
+    from nnunetv2.run.run_training import get_trainer_from_args, maybe_load_checkpoint
+
+    number, name = DATASETS[run.dataset][0], f"nnUNetTrainerSWinMamba{run.trainer_suffix}"
+    trainer = get_trainer_from_args(str(number), "2d", run.fold, name, run.plans, True, torch.device(device_name))
     maybe_load_checkpoint(trainer, True, False)
-    if not (folder / "checkpoint_final.pth").exists():
+    if not Path(trainer.output_folder, "checkpoint_final.pth").exists():
         trainer.run_training()
+    return trainer
+
+
+def train_and_score(run: Run, scores: Path, device_name: str) -> None:
+    import torch
+
+    from nnunetv2_swinmamba import Segmenter
+
+    trainer = train(run, device_name)
     log = trainer.logger.get_checkpoint()
     # The median, since an epoch that was continued is timed only from there.
     epoch_seconds = np.median(np.subtract(log["epoch_end_timestamps"], log["epoch_start_timestamps"]))
-    hardware = torch.cuda.get_device_name(device) if device.type == "cuda" else get_cpu_capability()
+    on_cuda = trainer.device.type == "cuda"
+    hardware = torch.cuda.get_device_name() if on_cuda else torch.backends.cpu.get_cpu_capability()
     timing = {"training_minutes": round(epoch_seconds * trainer.num_epochs / 60), "hardware": hardware}
-    segmenter = Segmenter.load(folder, device=device, connect=False)
-    cases = held_out_cases(find_dataset("nnUNet_raw", number), FOLD)
+    segmenter = Segmenter.load(trainer.output_folder, device=device_name, connect=False, **run.predict_options)
+    cases = held_out_cases(find_dataset("nnUNet_raw", DATASETS[run.dataset][0]), run.fold)
     records = [row for case in cases for row in score_afterwards(case, *segmenter.segment(case.image))]
     write_records(scores, [record | timing for record in records])

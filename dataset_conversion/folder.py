@@ -1,14 +1,18 @@
 """Converting anyone's images and labels."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from pathlib import Path
 
+import numpy as np
+
+from dataset_conversion.coco import CocoLabels
 from dataset_conversion.raw_dataset import Case, write_dataset
 from nnunetv2_swinmamba.errors import InputError
 from nnunetv2_swinmamba.files.archives import unpacked
 from nnunetv2_swinmamba.files.discovery import find_images
 from nnunetv2_swinmamba.files.groups import assign_groups
+from nnunetv2_swinmamba.files.masks import read_mask
 from nnunetv2_swinmamba.files.names import folded, output_names, stem
 from nnunetv2_swinmamba.files.nnunet_folders import dataset_folders
 from nnunetv2_swinmamba.files.pairing import is_named_as_label, match_files
@@ -24,11 +28,19 @@ def convert_folder(
     folds: int = 5,
     overwrite: bool = False,
 ) -> Path:
-    """`images` and `labels` are folders or zips, and may be the same one. Returns the new raw folder."""
+    """`images` and `labels` are folders or zips, and may be the same one. `labels` may be a COCO file.
+
+    Returns the new raw folder.
+    """
     with ExitStack() as stack:
         image_folder = stack.enter_context(unpacked(images))
         converted = dataset_folders("nnUNet_raw", dataset_id)
-        if images.resolve() == labels.resolve():
+        read_label: Callable[[Path], np.ndarray] = read_mask
+        if labels.suffix.lower() == ".json":
+            coco = _of_one_category(labels)
+            image_files, label_folder = find_images([image_folder], exclude=converted), labels
+            label_files, read_label = coco.paths, coco.read_mask
+        elif images.resolve() == labels.resolve():
             label_folder = image_folder
             image_files, label_files = _tell_apart(image_folder, converted)
         else:
@@ -47,8 +59,17 @@ def convert_folder(
             sources=[images, labels],
             folds=folds,
             overwrite=overwrite,
+            read_label=read_label,
             known_problems=doubts,
         )
+
+
+def _of_one_category(file: Path) -> CocoLabels:
+    labels = CocoLabels(file)
+    if len(labels.categories) != 1:
+        used = ", ".join(sorted(labels.categories)) or "none"
+        raise InputError(f"{file}: must use one category, the vessels, but uses {used}")
+    return labels
 
 
 def _tell_apart(folder: Path, exclude: Sequence[Path]) -> tuple[list[Path], list[Path]]:

@@ -3,7 +3,7 @@
 import logging
 import os
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -42,27 +42,29 @@ def write_dataset(
     name: str,
     *,
     sources: Sequence[Path],
-    folds: int,
+    folds: int | list[dict[str, list[str]]],
     overwrite: bool,
     reference: str = "",
     read_label: Callable[[Path], np.ndarray] = read_mask,
     known_problems: Sequence[str] = (),
+    test_cases: Sequence[Case] = (),
 ) -> Path:
     """Return the new folder in nnUNet_raw.
 
     `sources` are what the user named; they are never deleted. `known_problems` fail the conversion, but
-    only after the cases were read, so that one message names every fault.
+    only after the cases were read, so that one message names every fault. `folds` is their number, or
+    the folds themselves. `test_cases` are kept apart from training, in imagesTs and labelsTs.
     """
     if not 1 <= dataset_id <= 999:
         raise InputError(f"a data set's id is between 1 and 999, not {dataset_id}")
     if not re.fullmatch(r"\w[\w-]*", name):
         raise InputError(f"a data set's name consists of letters, digits, _ and -, unlike {name!r}")
     target = nnunet_root("nnUNet_raw") / f"Dataset{dataset_id:03d}_{name}"
-    inputs = [*sources, *(path for case in cases for path in (case.image, case.label))]
+    inputs = [*sources, *(path for case in (*cases, *test_cases) for path in (case.image, case.label))]
     with _owning_the_data_folders(), scratch_folder(target.parent) as scratch:
         outdated = _folders_to_replace(target, dataset_id, inputs, overwrite)
         draft = scratch / target.name
-        channels = _write_cases(cases, draft, read_label, list(known_problems))
+        channels = _write_cases({"Tr": cases, "Ts": test_cases}, draft, read_label, list(known_problems))
         groups = {case.name: case.group for case in cases}
         description = {
             "name": name,
@@ -75,7 +77,7 @@ def write_dataset(
         }
         write_json(draft / DATASET_FILE, description)
         write_json(draft / GROUPS_FILE, groups)
-        write_json(draft / SPLITS_FILE, grouped_folds(groups, folds))
+        write_json(draft / SPLITS_FILE, grouped_folds(groups, folds) if isinstance(folds, int) else folds)
         _swap_in(draft, target, outdated)
     if outdated:
         for models in dataset_folders("nnUNet_results", dataset_id):
@@ -118,14 +120,18 @@ def _places(path: Path) -> tuple[Path, Path]:
 
 
 def _write_cases(
-    cases: Sequence[Case], folder: Path, read_label: Callable[[Path], np.ndarray], problems: list[str]
+    cases_by_suffix: Mapping[str, Sequence[Case]],
+    folder: Path,
+    read_label: Callable[[Path], np.ndarray],
+    problems: list[str],
 ) -> int:
     """Return the number of channels: three as soon as one picture is in colour."""
-    images, labels = folder / "imagesTr", folder / "labelsTr"
-    images.mkdir(parents=True)
-    labels.mkdir()
+    cases = [(case, suffix) for suffix, listed in cases_by_suffix.items() for case in listed]
     grey, mostly_vessel = [], []
-    for case in tqdm(cases, desc="Converting", unit="image", disable=None, leave=False):
+    for case, suffix in tqdm(cases, desc="Converting", unit="image", disable=None, leave=False):
+        images, labels = folder / f"images{suffix}", folder / f"labels{suffix}"
+        images.mkdir(parents=True, exist_ok=True)
+        labels.mkdir(exist_ok=True)
         arrays = []
         for read, path in ((read_image, case.image), (read_label, case.label)):
             try:
@@ -143,7 +149,7 @@ def _write_cases(
         write_channel_files(image, 1 if image.ndim == 2 else 3, images, case.name)
         Image.fromarray(mask.astype(np.uint8)).save(labels / f"{case.name}.png")
         if image.ndim == 2:
-            grey.append(case)
+            grey.append((case, images))
         if mask.mean() > 0.5:
             mostly_vessel.append(str(case.label))
     raise_all("Nothing was converted, because of these files:", problems)
@@ -155,7 +161,7 @@ def _write_cases(
         )
     if len(grey) == len(cases):
         return 1
-    for case in grey:
+    for case, images in grey:
         write_channel_files(read_image(case.image), 3, images, case.name)
     return 3
 

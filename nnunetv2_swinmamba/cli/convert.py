@@ -10,12 +10,14 @@ _PATH = click.Path(path_type=Path)
 _PROJECTIONS = [f"{scan}({slab})" for scan in ("OCTA", "OCT") for slab in ("ILM_OPL", "FULL", "OPL_BM")]
 
 
+_overwrite_option = click.option(
+    "--overwrite", is_flag=True, help="Replace this id's raw and preprocessed data. Trained models stay."
+)
+
+
 def _dataset_options(command: Callable[..., None]) -> Callable[..., None]:
     folds = click.option("--folds", type=click.IntRange(min=2), default=5, help="Cross-validation folds.")
-    overwrite = click.option(
-        "--overwrite", is_flag=True, help="Replace this id's raw and preprocessed data. Trained models stay."
-    )
-    return dataset_option(folds(overwrite(command)))
+    return dataset_option(folds(_overwrite_option(command)))
 
 
 def _announce(folder: Path, dataset_id: int) -> None:
@@ -70,6 +72,20 @@ def dca1(**options: Any) -> None:
 
 
 @convert.command()
+@click.argument("source", type=_PATH)
+@dataset_option
+@_overwrite_option
+def arcade(**options: Any) -> None:
+    """ARCADE's syntax task, from its folder or zip. Fold 0 is the official split into train and val.
+
+    Example: swinmamba convert arcade arcade.zip -d 505
+    """
+    from dataset_conversion.arcade import convert_arcade
+
+    _announce(convert_arcade(**options), options["dataset_id"])
+
+
+@convert.command()
 @click.argument("images", type=_PATH)
 @click.argument("labels", type=_PATH)
 @_dataset_options
@@ -77,6 +93,8 @@ def dca1(**options: Any) -> None:
 @groups_option
 def folder(**options: Any) -> None:
     """Your own images and vessel masks, paired by name. IMAGES and LABELS are folders or zips.
+
+    LABELS may also be a COCO file.
 
     Example: swinmamba convert folder photos/ masks/ -d 504 --name Clinic --groups '^(patient[0-9]+)'
     """

@@ -51,9 +51,9 @@ class Folders:
 
     def __init__(self, files: Collection[Path], root: Path | None = None) -> None:
         root = absolute(root) if root and root not in files else common_folder(files)
-        self.root_name = _folder_tokens(root.name)
+        self.root_name, depth = _folder_tokens(root.name), len(root.parts)
         self.of = {
-            file: set(filter(None, map(_folder_tokens, absolute(file).relative_to(root).parent.parts)))
+            file: set(filter(None, map(_folder_tokens, absolute(file).parent.parts[depth:])))
             for file in files
         }
         self.all: set[Tokens] = set().union(*self.of.values())

@@ -20,7 +20,13 @@ FORMAT_VERSION = 3
 # The fields that each version added, with the values that all earlier versions trained with.
 _ADDED_IN_VERSION: dict[int, dict[str, Any]] = {
     2: {"optimizer": "adamw", "output_norm": False},
-    3: {"adam_epsilon": 1e-14, "gradient_limit": 12.0, "oversampling": 0.33, "background_prior": True},
+    3: {
+        "adam_epsilon": 1e-14,
+        "gradient_limit": 12.0,
+        "oversampling": 0.33,
+        "background_prior": True,
+        "cpu_bfloat16": False,
+    },
 }
 NETWORK_CLASS = "nnunetv2_swinmamba.SWinMambaUNet"
 
@@ -44,6 +50,7 @@ class Settings(Architecture):
     gradient_limit: Annotated[float, Field(ge=0)] = 12.0  # on the gradient's norm; 0 is no limit
     oversampling: Annotated[float, Field(ge=0, le=1)] = 0.33  # share of crops that are centred on a vessel
     background_prior: bool = True  # the untrained network already predicts mostly background
+    cpu_bfloat16: bool = True  # mixed precision on CPUs that have the instructions
     augmentation: Literal["nnunet", "geometric", "photograph"] = "nnunet"
     skeleton_recall: Annotated[float, Field(ge=0)] = 0.0  # weight in the loss
     seed: Annotated[NonNegativeInt, Field(lt=2**31)] = 0

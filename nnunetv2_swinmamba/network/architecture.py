@@ -20,7 +20,7 @@ class Architecture:
     window: int = 8  # s
     string_stride: int = 2  # α
     states: int = 8
-    expand: int = 1  # a Mamba's inner width over the stage's width
+    expand: int | float = 1  # a Mamba's inner width over the stage's width
     output_norm: bool = True  # normalise what each Mamba adds to the features
     local_contrast: bool = False  # see each pixel's contrast with its background, not its value
 
@@ -35,9 +35,14 @@ class Architecture:
             )
         if self.string_length < 3 or self.string_length % 2 == 0:
             raise ValueError(f"string_length must be odd and at least 3, not {self.string_length}")
-        for name in ("window", "string_stride", "states", "expand"):
+        for name in ("window", "string_stride", "states"):
             if getattr(self, name) < 1:
                 raise ValueError(f"{name} must be at least 1, not {getattr(self, name)}")
+        if self.expand <= 0:
+            raise ValueError(f"expand must be positive, not {self.expand}")
+
+    def inner_width(self, channels: int) -> int:
+        return math.ceil(self.expand * channels)
 
     @property
     def size_multiple(self) -> int:

@@ -38,7 +38,7 @@ class SWinMambaBlock(nn.Module):
     def __init__(self, channels: int, architecture: Architecture) -> None:
         super().__init__()
         variant, window = architecture.variant, architecture.window
-        sizes = channels, architecture.expand * channels, architecture.states
+        sizes = channels, architecture.inner_width(channels), architecture.states
         self.norm = nn.LayerNorm(channels)
         self.tokenizer = SWToken(channels, architecture.string_length, window, architecture.string_stride)
         self.domains = nn.ModuleDict()
@@ -65,7 +65,7 @@ class RasterBlock(nn.Module):
     def __init__(self, channels: int, architecture: Architecture) -> None:
         super().__init__()
         self.norm = nn.LayerNorm(channels)
-        self.bam = RasterBAM(channels, architecture.expand * channels, architecture.states)
+        self.bam = RasterBAM(channels, architecture.inner_width(channels), architecture.states)
         self.output_norm = _output_norm(channels, architecture)
 
     def forward(self, features: Tensor) -> Tensor:

@@ -6,6 +6,7 @@ import torch
 from torch import nn
 
 from nnunetv2_swinmamba.models.settings import Settings
+from nnunetv2_swinmamba.ops.precision import has_fast_bfloat16
 from nnunetv2_swinmamba.training.muon import Muon
 
 _LEAST_CHANNELS = 16
@@ -14,6 +15,11 @@ _LEAST_CHANNELS = 16
 def _is_hidden_matrix(name: str, parameter: nn.Parameter) -> bool:
     """The first and last layers, the depthwise convolutions and the offsets are left to AdamW."""
     return min(parameter.shape[:2]) >= _LEAST_CHANNELS and not {"offsets", "seg_layers"} & {*name.split(".")}
+
+
+def cpu_precision(settings: Settings, device: torch.device) -> torch.dtype:
+    """For products and convolutions outside CUDA, where nnU-Net has float16 and its gradient scaler."""
+    return torch.bfloat16 if settings.cpu_bfloat16 and has_fast_bfloat16(device) else torch.float32
 
 
 def build_optimizer(network: nn.Module, settings: Settings, device: torch.device) -> torch.optim.AdamW:
@@ -39,7 +45,7 @@ def build_optimizer(network: nn.Module, settings: Settings, device: torch.device
     if settings.optimizer == "adamw":
         return torch.optim.AdamW(groups, fused=device.type in ("cpu", "cuda"), **options)
     # Not fused: the gradient scaler leaves it to a fused optimiser to skip steps that overflowed.
-    return Muon([*groups, {"params": matrices, "muon": True}], **options)
+    return Muon([*groups, {"params": matrices, "muon": True}], cpu_precision(settings, device), **options)
 
 
 class WarmupPolySchedule:

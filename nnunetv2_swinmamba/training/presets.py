@@ -2,6 +2,7 @@
 
 from types import MappingProxyType
 
+from nnunetv2_swinmamba.network.architecture import Architecture
 from nnunetv2_swinmamba.training.stock_trainer import nnUNetTrainerSWinMamba_StockTrainer
 from nnunetv2_swinmamba.training.trainer import nnUNetTrainerSWinMamba
 
@@ -22,6 +23,8 @@ class nnUNetTrainerSWinMamba_Paper(nnUNetTrainerSWinMamba):
 
     preset = MappingProxyType(
         {
+            "block_stages": Architecture.block_stages,
+            "expand": Architecture.expand,
             "epochs": 800,
             "iterations": "pass",
             "batch_size": 1,
@@ -33,6 +36,7 @@ class nnUNetTrainerSWinMamba_Paper(nnUNetTrainerSWinMamba):
             "gradient_limit": 0.0,
             "oversampling": 0.0,
             "background_prior": False,
+            "cpu_bfloat16": False,
             "augmentation": "geometric",
             "skeleton_recall": 0.0,
         }

@@ -1,6 +1,7 @@
 """SWinMamba's network and recipe in nnU-Net's training loop."""
 
 from collections.abc import Mapping
+from contextlib import nullcontext
 from types import MappingProxyType
 from typing import Any
 
@@ -16,7 +17,7 @@ from nnunetv2_swinmamba.training.augmentation.pipeline import PHOTOGRAPH_SCALES,
 from nnunetv2_swinmamba.training.guards.safe_trainer import one_line_errors
 from nnunetv2_swinmamba.training.guards.stepwise_trainer import StepwiseTrainer
 from nnunetv2_swinmamba.training.losses.skeleton_recall import WithSkeletonRecall
-from nnunetv2_swinmamba.training.optimisation import WarmupPolySchedule, build_optimizer
+from nnunetv2_swinmamba.training.optimisation import WarmupPolySchedule, build_optimizer, cpu_precision
 from nnunetv2_swinmamba.training.plans import choose_settings, describe_model
 
 _VESSEL_LOG_ODDS = -3  # about one pixel in twenty
@@ -109,8 +110,10 @@ class nnUNetTrainerSWinMamba(StepwiseTrainer):
         images, target = (batch[key].to(self.device, non_blocking=True) for key in ("data", "target"))
         scaler = self.grad_scaler or torch.GradScaler(self.device.type, enabled=False)
         self.optimizer.zero_grad()
-        with torch.autocast(self.device.type, torch.float16, enabled=scaler.is_enabled()):
-            loss = self.loss(self.network(images), target)
+        precision = torch.float16 if scaler.is_enabled() else cpu_precision(self.settings, self.device)
+        with torch.autocast(self.device.type, precision) if precision != torch.float32 else nullcontext():
+            logits = self.network(images)
+        loss = self.loss(logits.float(), target)
         scaler.scale(loss).backward()
         scaler.unscale_(self.optimizer)
         if self.settings.gradient_limit:

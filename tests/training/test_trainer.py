@@ -152,7 +152,7 @@ def test_the_cuda_path_runs_on_the_cpu(workspace, monkeypatch):
         training.grad_scaler = torch.GradScaler("cpu", init_scale=256.0)
         training.initialize()
         maybe_load_checkpoint(training, resume, False)
-        training.loss.register_forward_pre_hook(lambda _, inputs: precisions.add(inputs[0].dtype))
+        training.network.register_forward_hook(lambda _, __, logits: precisions.add(logits.dtype))
         return training
 
     first = as_on_cuda(resume=False)
