@@ -76,7 +76,9 @@ def train(run: Run, device_name: str) -> Any:
     from nnunetv2.run.run_training import get_trainer_from_args, maybe_load_checkpoint
 
     number, name = DATASETS[run.dataset][0], f"nnUNetTrainerSWinMamba{run.trainer_suffix}"
-    trainer = get_trainer_from_args(str(number), "2d", run.fold, name, run.plans, True, torch.device(device_name))
+    trainer = get_trainer_from_args(
+        str(number), "2d", run.fold, name, run.plans, True, torch.device(device_name)
+    )
     maybe_load_checkpoint(trainer, True, False)
     if not Path(trainer.output_folder, "checkpoint_final.pth").exists():
         trainer.run_training()
@@ -95,7 +97,9 @@ def train_and_score(run: Run, scores: Path, device_name: str) -> None:
     on_cuda = trainer.device.type == "cuda"
     hardware = torch.cuda.get_device_name() if on_cuda else torch.backends.cpu.get_cpu_capability()
     timing = {"training_minutes": round(epoch_seconds * trainer.num_epochs / 60), "hardware": hardware}
-    segmenter = Segmenter.load(trainer.output_folder, device=device_name, connect=False, **run.predict_options)
+    segmenter = Segmenter.load(
+        trainer.output_folder, device=device_name, connect=False, **run.predict_options
+    )
     cases = held_out_cases(find_dataset("nnUNet_raw", DATASETS[run.dataset][0]), run.fold)
     records = [row for case in cases for row in score_afterwards(case, *segmenter.segment(case.image))]
     write_records(scores, [record | timing for record in records])

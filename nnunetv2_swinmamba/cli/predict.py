@@ -52,8 +52,14 @@ def _ending_in_order_when_terminated() -> Iterator[None]:
 @device_option
 @click.option("--probabilities", is_flag=True, help="Also write vessel probabilities, as 16-bit PNG.")
 @click.option("--windows", is_flag=True, help="Also draw the learned serpentine windows over each image.")
-@click.option("--tile-step", default=Options.tile_step, help="Step between tiles, as a share of their side.")
-@click.option("--mirror/--no-mirror", default=Options.mirror, help="Average over four mirror images.")
+@click.option(
+    "--tile-step",
+    type=float,
+    help="Use nnU-Net's slower sliding window, with this step as a share of a tile's side.",
+)
+@click.option(
+    "--mirror/--no-mirror", default=Options.mirror, help="Average over four mirror images, in that window."
+)
 @click.option(
     "--connect/--no-connect", default=Options.connect, help="Join fragments and drop stray islands."
 )

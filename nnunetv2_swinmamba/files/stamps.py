@@ -16,7 +16,7 @@ _KEY = "swinmamba"
 def stamped_png(pixels: np.ndarray, stamp: str) -> bytes:
     text, content = PngInfo(), io.BytesIO()
     text.add_text(_KEY, stamp)
-    Image.fromarray(pixels).save(content, "PNG", pnginfo=text, compress_level=3)
+    Image.fromarray(pixels).save(content, "PNG", pnginfo=text, compress_level=1)
     return content.getvalue()
 
 

@@ -2,9 +2,14 @@
 
 import dataclasses
 import errno
+import math
 from collections.abc import Collection, Sequence
+from concurrent.futures import Future
+from functools import partial
 from importlib.metadata import version
+from itertools import islice
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 from tqdm import tqdm
@@ -14,15 +19,17 @@ from nnunetv2_swinmamba.files.discovery import images_in
 from nnunetv2_swinmamba.files.images import count_frames, read_frames
 from nnunetv2_swinmamba.files.names import frame_name, output_names
 from nnunetv2_swinmamba.files.prediction_record import MASKS_FOLDER, ModelFacts, Run
+from nnunetv2_swinmamba.files.stamps import stamped_png
 from nnunetv2_swinmamba.inference.drawing import draw_windows, first_tokenizer, overlay
 from nnunetv2_swinmamba.inference.output_folder import KINDS, OutputFolder, Part, open_output_folder
-from nnunetv2_swinmamba.inference.segmenter import Segmenter
+from nnunetv2_swinmamba.inference.segmenter import Segmentation, Segmenter
+from nnunetv2_swinmamba.inference.workers import Workers
 from nnunetv2_swinmamba.ops.backends import backend_for
 
 _ALL = Part()
+_FRAMES_IN_A_GPU_JOB = 8
 # torch reports a lack of memory as RuntimeError.
 _FAULTS_OF_ONE_FILE = (InputError, FloatingPointError, OSError, MemoryError, RuntimeError)
-_DISK_FULL = (errno.ENOSPC, errno.EDQUOT)
 
 
 def predict_files(
@@ -45,21 +52,88 @@ def predict_files(
             "These inputs lie where the results go. Choose another output folder:",
             [str(file) for file in files.values() if file.resolve().parent in folders],
         )
-        kinds = {MASKS_FOLDER, "overlays", *extras}
+        kinds, own = {MASKS_FOLDER, "overlays", *extras}, sorted(files)[part.number :: part.total]
         with open_output_folder(output, _describe_run(segmenter), part, kinds, overwrite) as folder:
             names = output_names(files, folder.settled_names())
-            problems, masks = [], 0
-            for source in tqdm(sorted(files)[part.number :: part.total], desc="Segmenting", unit="file"):
-                try:
-                    masks += _predict_file(segmenter, files[source], source, names[source], folder)
-                except _FAULTS_OF_ONE_FILE as error:
-                    cause = _cause(error, files[source])
-                    folder.note_failure(source, cause)
-                    problems.append(f"{source}: {cause}")
-                    if isinstance(error, OSError) and error.errno in _DISK_FULL:
-                        raise
-    raise_all(f"{masks} masks are in {output / MASKS_FOLDER}, but these files failed:", problems)
-    return masks
+            with Workers() as workers:
+                batch = _Batch(segmenter, folder, workers, len(own))
+                for source in tqdm(own, desc="Segmenting", unit="file"):
+                    batch.add(_File(files[source], source, names[source]))
+    raise_all(f"{batch.masks} masks are in {output / MASKS_FOLDER}, but these files failed:", batch.problems)
+    return batch.masks
+
+
+@dataclasses.dataclass
+class _File:
+    path: Path
+    source: Path
+    name: str
+    has_failed: bool = False
+
+
+class _Frame(NamedTuple):
+    name: str
+    image: np.ndarray
+    stamp: str
+    missing_kinds: list[str]
+
+
+class _Batch:
+    """This thread reads the files and writes the results, in order. The workers do all between."""
+
+    def __init__(self, segmenter: Segmenter, folder: OutputFolder, workers: Workers, files: int) -> None:
+        self.segmenter, self.folder, self.workers, self.files = segmenter, folder, workers, files
+        self.masks = 0
+        self.problems: list[str] = []
+
+    def add(self, file: _File) -> None:
+        try:
+            self._submit_frames(file)
+        except _FAULTS_OF_ONE_FILE as error:
+            _stop_if_disk_is_full(error)
+            self.workers.finish()  # its earlier frames first, so that the failure has the last word
+            self._note_failure(file, error)
+
+    def _submit_frames(self, file: _File) -> None:
+        count = count_frames(file.path)
+        names = [frame_name(file.name, index, count) for index in range(count)]
+        frames = (self._frame(*named) for named in zip(names, read_frames(file.path), strict=True))
+        frames_in_a_job = 1 if self.segmenter.device.type == "cpu" else _FRAMES_IN_A_GPU_JOB
+        while not file.has_failed and (job := list(islice(frames, frames_in_a_job))):
+            self.workers.submit(
+                partial(_pictures, self.segmenter, job),
+                then=partial(self._save, file, job),
+                pixels=sum(math.prod(frame.image.shape[:2]) for frame in job),
+                similar_jobs=max(self.files, count // frames_in_a_job),
+            )
+        if not file.has_failed:
+            self.folder.remove_other_frames(file.source, names)
+
+    def _frame(self, name: str, image: np.ndarray) -> _Frame:
+        stamp = self.folder.stamp_for(image)
+        return _Frame(name, image, stamp, self.folder.missing_kinds(name, stamp))
+
+    def _save(self, file: _File, job: list[_Frame], result: Future[list[dict[str, bytes]]]) -> None:
+        if file.has_failed:
+            return
+        try:
+            for frame, pictures in zip(job, result.result(), strict=True):
+                self.folder.save(file.source, frame.name, frame.stamp, pictures)
+                self.masks += 1
+        except _FAULTS_OF_ONE_FILE as error:
+            self._note_failure(file, error)
+            _stop_if_disk_is_full(error)
+
+    def _note_failure(self, file: _File, error: Exception) -> None:
+        if not file.has_failed:
+            file.has_failed, cause = True, _cause(error, file.path)
+            self.folder.note_failure(file.source, cause)
+            self.problems.append(f"{file.source}: {cause}")
+
+
+def _stop_if_disk_is_full(error: Exception) -> None:
+    if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
+        raise error
 
 
 def _cause(error: Exception, file: Path) -> str:
@@ -84,24 +158,25 @@ def _describe_run(segmenter: Segmenter) -> Run:
     )
 
 
-def _predict_file(segmenter: Segmenter, file: Path, source: Path, name: str, folder: OutputFolder) -> int:
-    count = count_frames(file)
-    names = [frame_name(name, index, count) for index in range(count)]
-    for frame, image in zip(names, read_frames(file), strict=True):
-        stamp = folder.stamp_for(image)
-        folder.save(source, frame, stamp, _pictures(segmenter, image, folder.missing_kinds(frame, stamp)))
-    folder.remove_other_frames(source, names)
-    return count
-
-
-def _pictures(segmenter: Segmenter, image: np.ndarray, kinds: Collection[str]) -> dict[str, np.ndarray]:
-    if not kinds:
-        return {}
-    mask, probabilities = segmenter.segment(image)
-    draw = {
-        MASKS_FOLDER: lambda: mask.astype(np.uint8) * 255,
-        "overlays": lambda: overlay(image, mask),
-        "probabilities": lambda: np.rint(probabilities * 65535).astype(np.uint16),
-        "windows": lambda: draw_windows(segmenter, image, mask),
+def _pictures(segmenter: Segmenter, frames: list[_Frame]) -> list[dict[str, bytes]]:
+    """Each frame's missing pictures, as PNG."""
+    unfinished = [frame for frame in frames if frame.missing_kinds]
+    results = segmenter.segment_all([frame.image for frame in unfinished])
+    pictures = {
+        frame.name: {
+            kind: stamped_png(_draw(kind, segmenter, frame.image, result), frame.stamp)
+            for kind in frame.missing_kinds
+        }
+        for frame, result in zip(unfinished, results, strict=True)
     }
-    return {kind: draw[kind]() for kind in kinds}
+    return [pictures.get(frame.name, {}) for frame in frames]
+
+
+def _draw(kind: str, segmenter: Segmenter, image: np.ndarray, result: Segmentation) -> np.ndarray:
+    if kind == "overlays":
+        return overlay(image, result.mask)
+    if kind == "probabilities":
+        return np.rint(result.probabilities * np.iinfo(np.uint16).max).astype(np.uint16)
+    if kind == "windows":
+        return draw_windows(segmenter, image, result.mask)
+    return result.mask * np.uint8(255)

@@ -1,6 +1,7 @@
 """Pictures of a result: the mask over the image, and the serpentine windows of the paper's Fig. 1."""
 
 import math
+import threading
 from collections.abc import Iterator
 from itertools import product
 
@@ -42,12 +43,18 @@ def window_corners(segmenter: Segmenter, image: np.ndarray) -> tuple[np.ndarray,
     """Each window's top-left (row, column) in the image, as (strings, axis, L, 2), and a window's side."""
     network, tokenizer, scale = first_tokenizer(segmenter)
     view = segmenter.view(image)
-    data, properties = segmenter.preprocess(view.to_model(image))
+    given = segmenter.preprocess(view.to_model(image))
     found: list[Strings] = []
     corners = []
-    with tokenizer.register_forward_hook(lambda module, inputs, strings: found.append(strings)):
-        for origin, tile in _tiles(data[:, 0], segmenter.configuration.patch_size):
-            network.to(segmenter.device)(tile[None].to(segmenter.device))
+    own_thread = threading.get_ident()
+
+    def keep(module: SWToken, inputs: object, strings: Strings) -> None:
+        if threading.get_ident() == own_thread:  # other threads may be running the same network
+            found.append(strings)
+
+    with segmenter.turn, tokenizer.register_forward_hook(keep):
+        for origin, tile in _tiles(given.data, segmenter.model.manifest.description.planned.patch_size):
+            network(tile[None].to(segmenter.device))
             drift = found.pop().drift[0].cpu().numpy()
             length = drift.shape[-1]
             along = np.broadcast_to(
@@ -58,8 +65,8 @@ def window_corners(segmenter: Segmenter, image: np.ndarray) -> tuple[np.ndarray,
             )
             patches = np.moveaxis(np.indices(drift.shape[:2]), 0, -1) * tokenizer.window
             corners.append((origin + scale * (patches[:, :, None, None] + offsets)).reshape(-1, 2, length, 2))
-    in_image = np.concatenate(corners) + np.array(properties["bbox_used_for_cropping"])[1:, 0]
-    upright = in_image[..., :: -1 if segmenter.plans.transpose_forward[1] == 2 else 1]
+    in_image = np.concatenate(corners) + [span.start for span in given.box]
+    upright = in_image[..., ::-1] if given.is_transposed else in_image
     side = scale * tokenizer.window
     return view.positions_in_image(upright), round(side / view.zoom)
 

@@ -48,12 +48,12 @@ def find_field(image: np.ndarray) -> Field:
     """The field may be cut off by the frame or by bars, and its surround may have any one colour."""
     shrink = math.ceil(max(image.shape[:2]) / _SURVEY_SIDE)
     planes = (Image.fromarray(plane).convert("F").reduce(shrink) for plane in planes_of(image))
-    small = np.dstack([np.asarray(plane) for plane in planes])
-    side = max(1, min(small.shape[:2]) // _CORNER_DIVISOR)
+    small = np.stack([np.asarray(plane) for plane in planes])
+    side = max(1, min(small.shape[1:]) // _CORNER_DIVISOR)
     ends = np.r_[:side, -side:0]
-    corners = np.median(small[np.ix_(ends, ends)], axis=(0, 1))
+    corners = np.median(small[:, ends][:, :, ends], axis=(1, 2))
     # A figure can have a white margin around the photograph's own dark surround.
-    darkest = np.quantile(small, _DARKEST_QUANTILE, axis=(0, 1))
+    darkest = np.quantile(small, _DARKEST_QUANTILE, axis=(1, 2))
     for faintest, surrounds in product(_FAINTEST, ([corners], [corners, darkest])):
         field = _field_against(small, surrounds, faintest)
         if field is not None and field.diameter * shrink >= LEAST_FIELD_DIAMETER:
@@ -82,7 +82,7 @@ def planes_of(image: np.ndarray) -> np.ndarray:
 
 
 def _field_against(image: np.ndarray, surrounds: list[np.ndarray], faintest: float) -> Field | None:
-    difference = np.min([np.abs(image - surround).max(-1) for surround in surrounds], 0)
+    difference = np.min([np.abs(image - surround[:, None, None]).max(0) for surround in surrounds], 0)
     contrast = ndimage.median_filter(difference, _SPECKLE_WIDTH)
     without_lettering = ndimage.grey_opening(contrast, _LETTERING_WIDTH)
     lit = without_lettering > faintest * np.quantile(contrast, _USUAL_CONTRAST_QUANTILE)
@@ -90,7 +90,8 @@ def _field_against(image: np.ndarray, surrounds: list[np.ndarray], faintest: flo
     if not count:
         return None
     depth = ndimage.distance_transform_edt(np.pad(lit, 1))[1:-1, 1:-1]
-    depths = ndimage.maximum(depth, pieces, np.arange(1, count + 1))
+    depths = np.zeros(count)
+    np.maximum.at(depths, pieces[lit] - 1, depth[lit])
     candidates = np.argsort(-depths)[:_MOST_CANDIDATES]
     thickest = [index + 1 for index in candidates if depths[index] > depths.max() / 2]
     fields = [field for number in thickest if (field := _round_field(pieces == number, contrast))]
@@ -105,8 +106,8 @@ def _round_field(piece: np.ndarray, contrast: np.ndarray) -> Field | None:
     ellipse = _find_ellipse(np.argwhere(edge).astype(float), max(piece.shape))
     if ellipse is None:
         return None
-    distance = ellipse.distance(np.moveaxis(np.indices(piece.shape), 0, -1))
-    disc, radius = distance <= 0.5, ellipse.radius
+    distance = ellipse.distance(np.arange(piece.shape[0])[:, None], np.arange(piece.shape[1]))
+    disc, radius = distance <= 0.5, float(ellipse.radius)
     if (piece & disc).sum() < max(
         _LEAST_SHARE_IN_DISC * piece.sum(), _LEAST_DISC_FILLED * disc.sum(), radius**2
     ):
@@ -116,44 +117,48 @@ def _round_field(piece: np.ndarray, contrast: np.ndarray) -> Field | None:
     if not beyond.size or np.quantile(within, _STEP_QUANTILE) < _LEAST_STEP * np.median(beyond):
         return None
     # The disc cuts off the camera's notch, and the hull restores dark parts of the field.
-    inside, diameter = np.argwhere(piece & disc)[:, ::-1] + 0.5, 2 * radius + 1
+    field = piece & disc
+    ends_of_rows = field & ~(np.roll(field, 1, 1) & np.roll(field, -1, 1))
+    ends_of_rows[:, [0, -1]] = field[:, [0, -1]]
+    inside, diameter = np.argwhere(ends_of_rows)[:, ::-1] + 0.5, 2 * radius + 1
     return Field(diameter, inside[ConvexHull(inside).vertices], RIM * diameter)
 
 
 class _Ellipse(NamedTuple):
-    """Upright, since a photograph may have been resized to another shape."""
+    """Upright, since a photograph may have been resized to another shape. Leading axes hold several."""
 
-    centre: np.ndarray
-    radii: np.ndarray
+    centre: np.ndarray  # (..., 2)
+    radii: np.ndarray  # (..., 2)
 
     @classmethod
     def through(cls, points: np.ndarray) -> "_Ellipse":
-        middle = points.mean(0)
-        terms = np.c_[(points - middle) ** 2, points - middle]
-        squares, slopes = np.linalg.lstsq(terms, np.ones(len(points)), rcond=None)[0].reshape(2, 2)
+        """By least squares, from (..., points, 2)."""
+        middle = points.mean(-2)
+        offsets = points - middle[..., None, :]
+        coefficients = np.linalg.pinv(np.concatenate([offsets**2, offsets], -1)).sum(-1)  # terms · these = 1
+        squares, slopes = np.split(coefficients, 2, -1)
         squares = squares.clip(1e-12)  # other curves come out too large to be accepted
         centre = -slopes / (2 * squares)
-        return cls(middle + centre, np.sqrt((1 + squares @ centre**2) / squares))
+        return cls(middle + centre, np.sqrt((1 + (squares * centre**2).sum(-1, keepdims=True)) / squares))
 
     @property
-    def radius(self) -> float:
-        return float(np.sqrt(self.radii.prod()))
+    def radius(self) -> np.ndarray:
+        return np.sqrt(self.radii.prod(-1))
 
-    def distance(self, points: np.ndarray) -> np.ndarray:
+    def distance(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
         """Negative inside."""
-        return (np.linalg.norm((points - self.centre) / self.radii, axis=-1) - 1) * self.radius
+        down = (rows - self.centre[..., 0]) / self.radii[..., 0]
+        across = (columns - self.centre[..., 1]) / self.radii[..., 1]
+        return (np.sqrt(down**2 + across**2) - 1) * self.radius
 
 
 def _find_ellipse(points: np.ndarray, frame: int) -> _Ellipse | None:
     """Of many through four of the points, the one that most others lie on, refined on those."""
-
-    def near(ellipse: _Ellipse) -> np.ndarray:
-        if ellipse.radii.max() > min(frame, _MOST_ELONGATED * ellipse.radii.min()):
-            return points[:0]
-        return points[np.abs(ellipse.distance(points)) < max(1, _EDGE_TOLERANCE * ellipse.radius)]
-
     if len(points) < _LEAST_EDGE_POINTS:
         return None
-    trials = np.random.default_rng(0).choice(points, (_TRIALS, 4))
-    best = max((near(_Ellipse.through(trial)) for trial in trials), key=len)
+    trials = _Ellipse.through(np.random.default_rng(0).choice(points, (_TRIALS, 4)))
+    is_possible = trials.radii.max(1) <= np.minimum(frame, _MOST_ELONGATED * trials.radii.min(1))
+    distances = trials.distance(points[:, :1], points[:, 1:])  # (points, trials)
+    near = is_possible & (np.abs(distances) < np.maximum(1, _EDGE_TOLERANCE * trials.radius))
+    best = points[near[:, near.sum(0).argmax()]]
     return _Ellipse.through(best) if len(best) >= _LEAST_SHARE_ON_ELLIPSE * len(points) else None

@@ -4,8 +4,10 @@ One command owns it at a time, or the parts of one command do. Each holds the lo
 long as it runs, and the folder's lock only while it rewrites the record.
 """
 
+import errno
 import hashlib
 import json
+import os
 import shutil
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping
@@ -30,7 +32,7 @@ from nnunetv2_swinmamba.files.prediction_record import (
     read_record,
 )
 from nnunetv2_swinmamba.files.spreadsheet import has_columns, write_csv
-from nnunetv2_swinmamba.files.stamps import stamp_of, stamped_png
+from nnunetv2_swinmamba.files.stamps import stamp_of
 
 KINDS = ("overlays", "probabilities", "windows", MASKS_FOLDER)  # the mask is written last
 TABLE_FILE, _COLUMNS = "images.csv", ("image", "source", "status", "cause")
@@ -82,11 +84,11 @@ class OutputFolder:
                 )
         return [kind for kind in KINDS if kind in self.kinds and stamps.get(kind) != stamp]
 
-    def save(self, source: Path, name: str, stamp: str, pictures: Mapping[str, np.ndarray]) -> None:
+    def save(self, source: Path, name: str, stamp: str, pictures: Mapping[str, bytes]) -> None:
         self._note(JournalEntry(source=str(source), mask=f"{name}.png", stamp=stamp))
         for kind, path in self._paths(name).items():
             if kind in pictures:
-                write_atomically(path, stamped_png(pictures[kind], stamp))
+                write_atomically(path, pictures[kind])
             elif stamp_of(path) not in (None, stamp):  # it belongs to the mask that is being replaced
                 path.unlink()
 
@@ -106,7 +108,7 @@ class OutputFolder:
             end = journal.tell()
             if journal.write(line) != len(line):
                 journal.truncate(end)  # half a line would spoil the next one too
-                raise OSError(f"{self._journal}: the disk is full")
+                raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), str(self._journal))
 
     def _paths(self, name: str) -> dict[str, Path]:
         return {kind: self.path / kind / f"{name}.png" for kind in KINDS}

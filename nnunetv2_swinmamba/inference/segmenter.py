@@ -1,27 +1,28 @@
-"""From an array to a mask, through nnU-Net's own preprocessing and sliding window."""
+"""From a picture to its mask."""
 
-import io
 import os
+import threading
 from collections.abc import Sequence
-from contextlib import nullcontext, redirect_stdout
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 import torch
-from nnunetv2.inference.export_prediction import convert_predicted_logits_to_segmentation_with_correct_shape
-from nnunetv2.inference.predict_from_raw_data import nnUNetPredictor
-from nnunetv2.preprocessing.preprocessors.default_preprocessor import DefaultPreprocessor
-from nnunetv2.utilities.plans_handling.plans_handler import PlansManager
-from torch import Tensor, nn
+from torch import Tensor
 
 from nnunetv2_swinmamba.errors import InputError
-from nnunetv2_swinmamba.files.images import Picture, as_image, canonical_image, to_channels
+from nnunetv2_swinmamba.files.images import Picture, as_image
 from nnunetv2_swinmamba.inference.devices import choose_device
-from nnunetv2_swinmamba.inference.options import Options
+from nnunetv2_swinmamba.inference.large_tiles import LONGEST_SIDE, predict_in_large_tiles
+from nnunetv2_swinmamba.inference.options import NNUNET_TILE_STEP, Options
+from nnunetv2_swinmamba.inference.preprocessing import Preprocessed, preprocess
 from nnunetv2_swinmamba.inference.view import View, view_of
 from nnunetv2_swinmamba.models.loading import Model, load_model
-from nnunetv2_swinmamba.models.manifest import SCALE_FREE_NORMALISATIONS
+from nnunetv2_swinmamba.ops.precision import prediction_autocast
 from nnunetv2_swinmamba.vessels.connection import connect_vessels
+
+_PIXELS_IN_A_GPU_BATCH = 2 * LONGEST_SIDE**2
 
 
 class Segmentation(NamedTuple):
@@ -40,10 +41,26 @@ class Segmenter:
     def __init__(self, model: Model, device: torch.device, options: Options, progress: bool = False) -> None:
         if options.field_diameter is not None and model.manifest.field_diameter is None:
             raise InputError("This model takes images at their own size, so it needs no field diameter.")
+        # Only convolutions and strings see a large tile as they see a crop.
+        suits_large_tiles = model.architecture is not None and model.architecture.variant != "m1"
+        if options.tile_step is None and (options.mirror or not suits_large_tiles):
+            options = replace(options, tile_step=NNUNET_TILE_STEP)
         self.model, self.device, self.options = model, device, options
-        self.plans = PlansManager(model.manifest.description.plans)
-        self.configuration = self.plans.get_configuration(model.manifest.description.configuration)
-        self._predictors = [self._predictor(network, progress) for network in model.networks.values()]
+        self._networks = [network.to(device) for network in model.networks.values()]
+        self._sliding_window = None
+        if options.tile_step is not None:
+            from nnunetv2_swinmamba.inference.sliding_window import SlidingWindow  # slow to load
+
+            self._sliding_window = SlidingWindow(
+                self._networks,
+                model.manifest.description,
+                device,
+                options.tile_step,
+                options.mirror,
+                progress,
+            )
+        # Several threads may segment at once, but they take turns on a GPU.
+        self.turn: AbstractContextManager[Any] = nullcontext() if device.type == "cpu" else threading.Lock()
 
     @classmethod
     def load(
@@ -61,7 +78,7 @@ class Segmenter:
             model: "fundus", "octa", an nnU-Net results folder or one of its folds, or an exported folder.
             folds: The folds to average. By default, all that have finished.
             device: "cpu", "cuda", "cuda:1" or "mps". By default, the fastest.
-            progress: Show a bar over each image's tiles.
+            progress: Show a bar over the sliding window's tiles.
             **options: The fields of `Options`: `tile_step`, `mirror`, `connect` and `field_diameter`.
 
         Raises:
@@ -69,21 +86,6 @@ class Segmenter:
         """
         chosen_options, loaded = Options(**options), load_model(model, folds)
         return cls(loaded, choose_device(device, has_blocks=loaded.has_blocks), chosen_options, progress)
-
-    def _predictor(self, network: nn.Module, progress: bool) -> nnUNetPredictor:
-        with redirect_stdout(io.StringIO()):  # a remark on an option that we do not offer
-            predictor = nnUNetPredictor(
-                self.options.tile_step,
-                use_mirroring=self.options.mirror,
-                device=self.device,
-                allow_tqdm=progress,
-            )
-        description = self.model.manifest.description
-        predictor.manual_initialization(
-            network, self.plans, self.configuration, None, description.dataset, description.trainer,
-            description.mirror_axes,
-        )  # fmt: skip
-        return predictor
 
     def __call__(self, image: Picture) -> np.ndarray:
         """The vessel mask, bool (H, W). See `segment`."""
@@ -93,22 +95,8 @@ class Segmenter:
         """How the model looks at this canonical image."""
         return view_of(image, self.model.manifest, self.options.field_diameter)
 
-    def preprocess(self, image: np.ndarray) -> tuple[Tensor, dict[str, Any]]:
-        """The network's input (channels, 1, H', W'), and nnU-Net's record of how it was cropped."""
-        channels = to_channels(canonical_image(image), self.model.manifest.description.channels)
-        if (
-            channels.dtype != np.uint8
-            and set(self.configuration.normalization_schemes) - SCALE_FREE_NORMALISATIONS
-        ):
-            raise InputError(
-                "the model needs absolute intensities, and the image is not 8-bit. Use nnUNetv2_predict"
-            )
-        spacing = [999, *self.configuration.spacing]  # pictures state none, so take them at the model's
-        data, _, properties = DefaultPreprocessor(verbose=False).run_case_npy(
-            channels[:, None], None, {"spacing": [spacing[axis] for axis in self.plans.transpose_backward]},
-            self.plans, self.configuration, self.model.manifest.description.dataset,
-        )  # fmt: skip
-        return torch.from_numpy(data), properties
+    def preprocess(self, image: np.ndarray) -> Preprocessed:
+        return preprocess(image, self.model.manifest.description)
 
     def segment(self, image: Picture) -> Segmentation:
         """Find the vessels.
@@ -122,26 +110,45 @@ class Segmenter:
         Raises:
             InputError: The image cannot be read, or the model cannot take it.
         """
-        pixels = as_image(image)
-        view = self.view(pixels)
-        if (pixels == pixels[0, 0]).all():  # normalisation would blow the padding's edges up into vessels
-            return Segmentation(np.zeros(pixels.shape[:2], bool), np.zeros(pixels.shape[:2], np.float32))
-        probabilities = view.to_image(self._run_network(view.to_model(pixels)).probabilities)
-        mask = probabilities > 0.5
-        if self.options.connect:
-            mask = connect_vessels(mask, probabilities, self.model.manifest.connection.scaled(1 / view.zoom))
-        return Segmentation(mask, probabilities)
+        return self.segment_all([image])[0]
+
+    def segment_all(self, images: Sequence[Picture]) -> list[Segmentation]:
+        """`segment` for several images, such as the frames of a run. On a GPU they share batches."""
+        pixels = list(map(as_image, images))
+        views = list(map(self.view, pixels))
+        inputs = [self.preprocess(view.to_model(image)) for view, image in zip(views, pixels, strict=True)]
+        results = []
+        for image, view, given, log_odds in zip(pixels, views, inputs, self._log_odds(inputs), strict=True):
+            probabilities = view.to_image(given.laid_over_picture(log_odds.sigmoid().numpy()))
+            if _is_blank(image):  # normalisation blows the edges of the padding up into vessels
+                probabilities = np.zeros_like(probabilities)
+            mask = probabilities > 0.5
+            if self.options.connect:
+                limits = self.model.manifest.connection.scaled(1 / view.zoom)
+                mask = connect_vessels(mask, probabilities, limits)
+            results.append(Segmentation(mask, probabilities))
+        return results
 
     @torch.inference_mode()
-    def _run_network(self, image: np.ndarray) -> Segmentation:
-        data, properties = self.preprocess(image)
-        with torch.cuda.device(self.device) if self.device.type == "cuda" else nullcontext():
-            folds = (
-                predictor.predict_sliding_window_return_logits(data).cpu() for predictor in self._predictors
+    def _log_odds(self, inputs: Sequence[Preprocessed]) -> list[Tensor]:
+        images = [each.data for each in inputs]
+        with self.turn, torch.cuda.device(self.device) if self.device.type == "cuda" else nullcontext():
+            if self._sliding_window:
+                return list(map(self._sliding_window.log_odds, images))
+            assert self.model.architecture
+            batch = 0 if self.device.type == "cpu" else _PIXELS_IN_A_GPU_BATCH
+            return predict_in_large_tiles(
+                self._of_tiles, images, self.model.architecture.size_multiple, batch
             )
-            logits = sum(folds) / len(self._predictors)
-        labels, probabilities = convert_predicted_logits_to_segmentation_with_correct_shape(
-            logits, self.plans, self.configuration, self._predictors[0].label_manager, properties,
-            return_probabilities=True, num_threads_torch=torch.get_num_threads(),
-        )  # fmt: skip
-        return Segmentation(labels[0] > 0, probabilities[-1, 0].astype(np.float32))
+
+    def _of_tiles(self, tiles: Tensor) -> Tensor:
+        """The folds' mean log-odds."""
+        tiles, crop_size = tiles.to(self.device), tuple(self.model.manifest.description.planned.patch_size)
+        with prediction_autocast(self.device):
+            logits = torch.stack([network(tiles, crop_size) for network in self._networks])
+        background, vessel = logits.mean(0, dtype=torch.float32).unbind(1)
+        return (vessel - background).cpu()
+
+
+def _is_blank(image: np.ndarray) -> bool:
+    return bool((image[0] == image[0, 0]).all() and (image == image[0]).all())

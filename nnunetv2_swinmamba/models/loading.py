@@ -19,6 +19,7 @@ from nnunetv2_swinmamba.files.json_files import parse_as, read_json, read_json_a
 from nnunetv2_swinmamba.models.building import build_network
 from nnunetv2_swinmamba.models.checkpoints import FINAL_CHECKPOINT, read_checkpoint
 from nnunetv2_swinmamba.models.manifest import MANIFEST_FILE, Description, Manifest
+from nnunetv2_swinmamba.network.architecture import Architecture
 from nnunetv2_swinmamba.network.unet import SWinMambaUNet
 from nnunetv2_swinmamba.vessels.connection import Limits
 
@@ -35,9 +36,14 @@ class Model:
     networks: dict[str, nn.Module]  # by fold
 
     @property
-    def has_blocks(self) -> bool:
+    def architecture(self) -> Architecture | None:
+        """None for nnU-Net's own networks."""
         network = next(iter(self.networks.values()))
-        return isinstance(network, SWinMambaUNet) and network.architecture.variant != "baseline"
+        return network.architecture if isinstance(network, SWinMambaUNet) else None
+
+    @property
+    def has_blocks(self) -> bool:
+        return self.architecture is not None and self.architecture.variant != "baseline"
 
     def digest(self) -> str:
         """Equal for a results folder and its export, and in every release: output folders record it."""

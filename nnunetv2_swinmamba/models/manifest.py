@@ -81,7 +81,7 @@ class _Plans(BaseModel):
     configurations: dict[str, dict[str, Any]]
     transpose_forward: tuple[int, int, int]
     transpose_backward: tuple[int, int, int]
-    foreground_intensity_properties_per_channel: dict[str, dict[str, float]]
+    intensities: dict[str, dict[str, float]] = Field(alias="foreground_intensity_properties_per_channel")
     label_manager: str | None = None
 
 
@@ -124,6 +124,10 @@ class Description(BaseModel):
             raise ValueError(
                 f"it takes {self.channels} channels, and pictures have 1 or 3. Use nnUNetv2_predict"
             )
+        per_channel = self.planned.normalization_schemes, self.planned.use_mask_for_norm
+        described = {str(channel) for channel in range(self.channels)} <= plans.intensities.keys()
+        if not described or any(len(values) != self.channels for values in per_channel):
+            raise ValueError(f"its plans do not say how to normalise {self.channels} channels")
         return self
 
     @cached_property

@@ -4,6 +4,9 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from nnunetv2_swinmamba.ops.local_norm import Neighbourhoods, at_each_pixel
+from nnunetv2_swinmamba.ops.median import median_filter
+
 # Medians are taken over a square of cells: (side of a cell in pixels, side of the square in cells).
 _BACKGROUND, _NEIGHBOURHOOD = (4, 11), (8, 7)
 _RELATIVE_FLOOR, _ABSOLUTE_FLOOR = (
@@ -16,16 +19,17 @@ _LINEAR_RANGE = 3  # usual departures; beyond that the result grows like a logar
 def _local_median(images: Tensor, cell: int, cells: int) -> Tensor:
     """The median of cells² means of cell² pixels. Unlike a blur, it keeps a field's rim sharp."""
     means = F.pad(F.avg_pool2d(images, cell), (cells // 2,) * 4, mode="reflect")
-    medians = means.unfold(2, cells, 1).unfold(3, cells, 1).flatten(4).median(4).values
-    return F.interpolate(medians, images.shape[2:], mode="bilinear")
+    return F.interpolate(median_filter(means, cells), images.shape[2:], mode="bilinear")
 
 
-def local_contrast(images: Tensor) -> Tensor:
+def local_contrast(images: Tensor, grid: Neighbourhoods | None = None) -> Tensor:
     """Each channel's departure from its background, over the usual departure nearby.
 
     (batch, C, H, W), z-scored, with sides of at least 32. What is wider than about 20 pixels is background.
+    With a `grid`, the floor follows each pixel's neighbourhood instead of the whole image.
     """
     detail = images - _local_median(images, *_BACKGROUND)
     usual = _local_median(detail.abs(), *_NEIGHBOURHOOD)
-    floor = _RELATIVE_FLOOR * usual.mean((2, 3), keepdim=True) + _ABSOLUTE_FLOOR
+    average = usual.mean((2, 3), keepdim=True) if grid is None else at_each_pixel(grid.means(usual), usual)
+    floor = _RELATIVE_FLOOR * average + _ABSOLUTE_FLOOR
     return torch.asinh(detail / (_LINEAR_RANGE * (usual + floor)))

@@ -2,7 +2,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-EPSILON = 1e-5
+from nnunetv2_swinmamba.ops.local_norm import EPSILON
 
 
 def instance_norm(features: Tensor, weight: Tensor, bias: Tensor) -> Tensor:

@@ -15,17 +15,32 @@ from nnunetv2_swinmamba.network.finite import require_finite
 from nnunetv2_swinmamba.network.local_contrast import local_contrast
 from nnunetv2_swinmamba.network.norm import InstanceNorm
 from nnunetv2_swinmamba.network.trained_with import TrainedWith
+from nnunetv2_swinmamba.ops.backends import backend_for
+from nnunetv2_swinmamba.ops.local_norm import LEAKY_SLOPE, Neighbourhoods
 
 
-def _convolutions(input_channels: int, channels: int, stride: int = 1) -> nn.Sequential:
-    return nn.Sequential(
-        nn.Conv2d(input_channels, channels, 3, stride, padding=1, bias=False),
-        InstanceNorm(channels),
-        nn.LeakyReLU(),  # not in place: on the view that the norm returns, that makes autograd copy
-        nn.Conv2d(channels, channels, 3, padding=1, bias=False),
-        InstanceNorm(channels),
-        nn.LeakyReLU(),
-    )
+class _Stage(nn.Sequential):
+    """Two convolutions, each with its norm and activation. The encoder may append a block."""
+
+    def __init__(self, input_channels: int, channels: int, stride: int = 1) -> None:
+        super().__init__(
+            nn.Conv2d(input_channels, channels, 3, stride, padding=1, bias=False),
+            InstanceNorm(channels),
+            nn.LeakyReLU(LEAKY_SLOPE),  # not in place: on the view that the norm returns, autograd would copy
+            nn.Conv2d(channels, channels, 3, padding=1, bias=False),
+            InstanceNorm(channels),
+            nn.LeakyReLU(LEAKY_SLOPE),
+        )
+
+    def forward(self, features: Tensor, grid: Neighbourhoods | None = None) -> Tensor:
+        for layer in self:
+            if grid is not None and isinstance(layer, InstanceNorm):
+                features = backend_for(features.device).normalise_and_activate(
+                    features, layer.weight, layer.bias, grid
+                )
+            elif grid is None or not isinstance(layer, nn.LeakyReLU):
+                features = layer(features)
+        return features
 
 
 class _Classifier(nn.Conv2d):
@@ -67,7 +82,7 @@ class SWinMambaUNet(nn.Module):
         block = RasterBlock if variant == "m1" else SWinMambaBlock
         self.encoder = nn.ModuleList()
         for stage, (incoming, width) in enumerate(pairwise((input_channels, *widths))):
-            layers = _convolutions(incoming, width, stride=2 if stage else 1)
+            layers = _Stage(incoming, width, stride=2 if stage else 1)
             if variant != "baseline" and stage in architecture.block_stages:
                 layers.append(block(width, architecture))
             self.encoder.append(layers)
@@ -75,18 +90,23 @@ class SWinMambaUNet(nn.Module):
         self.upsamplers = nn.ModuleList(
             nn.ConvTranspose2d(coarse, fine, 2, stride=2) for coarse, fine in pairwise(coarse_to_fine)
         )
-        self.decoder = nn.ModuleList(_convolutions(2 * width, width) for width in coarse_to_fine[1:])
+        self.decoder = nn.ModuleList(_Stage(2 * width, width) for width in coarse_to_fine[1:])
         # nnU-Net's -pretrained_weights skips layers of this name, so the classes may change.
         self.head = nn.Sequential(OrderedDict(seg_layers=_Classifier(widths[0], num_classes, architecture)))
 
-    def forward(self, images: Tensor) -> Tensor:
-        """Z-scored images (batch, input_channels, H, W) -> logits (batch, num_classes, H, W)."""
+    def forward(self, images: Tensor, crop_size: tuple[int, int] | None = None) -> Tensor:
+        """Z-scored images (batch, input_channels, H, W) -> logits (batch, num_classes, H, W).
+
+        For images larger than the training crops, give those crops' `crop_size`. Each pixel is then
+        normalised by its neighbourhood, much as it was in training, instead of by the whole image.
+        """
         height, width = images.shape[-2:]
+        grid = Neighbourhoods.for_crops((height, width), crop_size) if crop_size else None
         if self.architecture.local_contrast:
-            images = local_contrast(images)
+            images = local_contrast(images, grid)
         overflows_float16 = self.architecture.variant != "baseline" and not self.architecture.output_norm
         with torch.autocast(images.device.type, enabled=False) if overflows_float16 else nullcontext():
-            logits = self._logits(self._padded(images))[..., :height, :width].contiguous()
+            logits = self._logits(self._padded(images), grid)[..., :height, :width].contiguous()
         if self.check_finite and not self.training:
             require_finite(logits)
         return logits
@@ -100,12 +120,12 @@ class SWinMambaUNet(nn.Module):
         # Channels last is what the blocks need, and the faster layout for convolutions.
         return F.pad(images, (0, right, 0, below)).clone(memory_format=torch.channels_last)
 
-    def _logits(self, features: Tensor) -> Tensor:
+    def _logits(self, features: Tensor, grid: Neighbourhoods | None) -> Tensor:
         skips = []
         for stage in self.encoder:
-            features = stage(features)
+            features = stage(features, grid)
             skips.append(features)
         skips.pop()
         for upsampler, stage in zip(self.upsamplers, self.decoder, strict=True):
-            features = stage(torch.cat([upsampler(features), skips.pop()], 1))
+            features = stage(torch.cat([upsampler(features), skips.pop()], 1), grid)
         return self.head(features)

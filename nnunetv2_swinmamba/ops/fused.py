@@ -42,10 +42,16 @@ def _gate_and_project(
     y: Tensor, tokens: Tensor, gate_proj: Tensor, forward: MambaWeights, backward: MambaWeights
 ) -> Tensor:
     gate = F.linear(tokens, rearrange(gate_proj, "direction D C -> (direction D) C"))
-    gated = rearrange(y, "... direction D -> ... (direction D)") * F.silu(gate)
+    y = rearrange(y, "... direction D -> ... (direction D)")
     out_proj = torch.cat([forward.out_proj, backward.out_proj], 1)
-    with torch.autocast(y.device.type, enabled=False):  # a trained layer's output can overflow float16
-        return F.linear(gated.to(out_proj.dtype), out_proj)
+    precision = _wide_range(gate.dtype)
+    with torch.autocast(y.device.type, enabled=False):
+        return F.linear(y.to(precision) * F.silu(gate), out_proj.to(precision))
+
+
+def _wide_range(precision: torch.dtype) -> torch.dtype:
+    """A trained layer's output can overflow float16. Bfloat16 has float32's range."""
+    return torch.float32 if precision == torch.float16 else precision
 
 
 def fourier_matrix(window: int, device: torch.device) -> Tensor:
@@ -75,6 +81,8 @@ def fused_backend(name: str, scan_sequences: SequenceKernel, scan_strings: Strin
         features: Tensor, strings: Strings, forward: MambaWeights, backward: MambaWeights, spectral: bool
     ) -> Tensor:
         parts = 2 if spectral else 1
+        if torch.is_autocast_enabled(features.device.type):  # once, instead of in each product
+            features = features.to(torch.get_autocast_dtype(features.device.type))
         x_proj, gate_proj = _input_projections(forward, backward)
         x = F.linear(features, rearrange(x_proj, "direction D (part C) -> (direction part D) C", part=parts))
         x = rearrange(x, "... (direction part D) -> ... direction part D", direction=2, part=parts)

@@ -1,6 +1,8 @@
-"""Where half precision pays on a CPU."""
+"""Where half precision pays."""
 
 import os
+from contextlib import AbstractContextManager
+from typing import Any
 
 import torch
 
@@ -18,3 +20,10 @@ def has_fast_bfloat16(device: torch.device) -> bool:
         and torch.cpu._is_avx512_bf16_supported()
         and any(name in limit for name in _LIMITS_WITH_BFLOAT16)
     )
+
+
+def prediction_autocast(device: torch.device) -> AbstractContextManager[Any]:
+    """Float16 on CUDA, as in nnU-Net, and bfloat16 on CPUs that have it."""
+    if device.type == "cuda":
+        return torch.autocast("cuda", torch.float16)
+    return torch.autocast("cpu", torch.bfloat16, enabled=has_fast_bfloat16(device))

@@ -3,8 +3,17 @@
 from numpy import ndarray
 
 from nnunetv2_swinmamba.ops.cpu.layout import Blocks, Mamba, Rows, Workspace
-from nnunetv2_swinmamba.ops.cpu.scan import scan, scan_backward
-from nnunetv2_swinmamba.ops.cpu.simd import flush_denormals, inlined, kernel, restore_mode, routine
+from nnunetv2_swinmamba.ops.cpu.scan import copy_state, scan, scan_backward, scan_on
+from nnunetv2_swinmamba.ops.cpu.simd import (
+    LANES,
+    flush_denormals,
+    inlined,
+    kernel,
+    load,
+    restore_mode,
+    routine,
+    store,
+)
 from nnunetv2_swinmamba.ops.cpu.windows import (
     Grid,
     Spectral,
@@ -46,7 +55,8 @@ def _window_at(grid: Grid, length: int, position: int, tokens: int) -> tuple[int
 def _gather_string(
     pixels: ndarray, drift: ndarray, grid: Grid, patch: int, axis: int, spectral: Spectral, x: ndarray
 ) -> None:
-    for position in range(drift.shape[2] // 2 + 1):
+    """Axis 1 must follow axis 0, whose centre window it keeps."""
+    for position in range(drift.shape[2] // 2 + 1 - axis):
         index, start = _window_at(grid, drift.shape[2], position, len(x))
         at = place(grid, drift, patch, axis, index)
         sample(pixels, grid, at, spectral.sampled if grid.spectral else x[start:])
@@ -65,6 +75,32 @@ def scan_strings(
         for axis in range(2):
             _gather_string(pixels, drift, grid, patch, axis, spectral, x)
             scan(x, y[patch], saved[patch, axis], blocks, mamba, work)
+    restore_mode(mode)
+
+
+@kernel
+def scan_strings_for_prediction(
+    first: int, last: int, pixels: ndarray, drift: ndarray, grid: Grid, spectral: Spectral, x: ndarray,
+    y: ndarray, no_states: ndarray, apart: Blocks, together: Blocks, mamba: Mamba, work: Workspace,
+) -> None:  # fmt: skip
+    """As `scan_strings`, but the centre window is scanned once for both axes.
+
+    Once the convolution has left the windows before it, the two differ only in their states. The scan is
+    linear in the state, so the sum of their outputs is twice the output from their mean state.
+    """
+    mode = flush_denormals()
+    for patch in range(first, last):
+        for axis in range(2):
+            copy_state(work.state, work.other_state)
+            _gather_string(pixels, drift, grid, patch, axis, spectral, x)
+            scan(x, y[patch], no_states, apart, mamba, work)
+        for n in range(len(work.state)):
+            for d in range(0, x.shape[1], LANES):
+                store(work.state, n, d, 0.5 * (load(work.state, n, d) + load(work.other_state, n, d)))
+        scan_on(x, y[patch], no_states, together, mamba, work)
+        for token in range(together.bounds[0] - together.dropped, y.shape[1]):
+            for d in range(0, x.shape[1], LANES):
+                store(y[patch], token, d, 2.0 * load(y[patch], token, d))
     restore_mode(mode)
 
 

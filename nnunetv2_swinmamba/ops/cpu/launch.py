@@ -8,6 +8,7 @@ from torch import Tensor
 
 from nnunetv2_swinmamba.ops.cpu import kernels
 from nnunetv2_swinmamba.ops.cpu.layout import (
+    as_array,
     block_count,
     empty_rows,
     new_workspace,
@@ -25,7 +26,7 @@ from nnunetv2_swinmamba.ops.interface import ScanWeights, Strings
 
 def _padded(tensor: Tensor) -> ndarray:
     missing = whole_vectors(tensor.shape[-1]) - tensor.shape[-1]
-    return (F.pad(tensor, (0, missing)) if missing else tensor).detach().contiguous().numpy()
+    return as_array(F.pad(tensor, (0, missing)) if missing else tensor)
 
 
 def _unpadded(array: ndarray, weights: ScanWeights) -> Tensor:
@@ -42,7 +43,9 @@ def _history(weights: ScanWeights) -> int:
 
 
 def _saved_states(x: Tensor, sequences: tuple[int, ...], blocks: int, weights: ScanWeights) -> Tensor:
-    return x.new_empty(2, *sequences, blocks, weights.A.shape[2], whole_vectors(x.shape[-1]))
+    return x.new_empty(
+        2, *sequences, blocks, weights.A.shape[2], whole_vectors(x.shape[-1]), dtype=torch.float32
+    )
 
 
 def _sum_by_direction(totals: list[tuple[int, ndarray]], weights: ScanWeights) -> list[Tensor]:
@@ -145,13 +148,23 @@ class _StringJob:
 def scan_strings(x: Tensor, strings: Strings, weights: ScanWeights, training: bool) -> tuple[Tensor, Tensor]:
     job, saved = _StringJob(x, strings, weights), string_states(x, strings, weights, training)
     y, states = zeros(len(job.drift), strings.window**2, 2, job.inner), saved.numpy()
+    dropped, kept = _dropped_and_kept(strings)
+    differing = min(kept, _history(weights))  # kept tokens whose convolution reaches the window before
+    apart, together = (
+        split_into_blocks(dropped, differing),
+        split_into_blocks(dropped, kept, dropped + differing),
+    )
 
     def task(share: Share) -> None:
         mamba = job.mambas[share.direction]
-        kernels.scan_strings(
-            *job.sampling_arguments(share), _in_scan_order(y, share.direction), states[share.direction],
-            job.blocks, mamba, new_workspace(mamba),
-        )  # fmt: skip
+        arguments = *job.sampling_arguments(share), _in_scan_order(y, share.direction)
+        if training:
+            kernels.scan_strings(*arguments, states[share.direction], job.blocks, mamba, new_workspace(mamba))
+        else:
+            no_states = states[share.direction, 0, 0]
+            kernels.scan_strings_for_prediction(
+                *arguments, no_states, apart, together, mamba, new_workspace(mamba)
+            )
 
     run_shares(task, len(job.drift))
     return _unpadded(y.reshape(*strings.drift.shape[:3], *y.shape[1:]), weights), saved

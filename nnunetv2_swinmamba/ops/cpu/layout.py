@@ -50,6 +50,7 @@ class Workspace(NamedTuple):
     later_steps: ndarray
     projected: ndarray  # each token's low-rank step size, B and C
     state: ndarray
+    other_state: ndarray
     state_history: ndarray
     decay_history: ndarray
     d_u: ndarray
@@ -66,6 +67,12 @@ def whole_vectors(channels: int) -> int:
 
 def zeros(*shape: int) -> ndarray:
     return torch.zeros(shape, dtype=torch.float32, device="cpu").numpy()  # aligned, unlike NumPy's own
+
+
+def as_array(tensor: Tensor) -> ndarray:
+    """Without a copy, if it is contiguous. The kernels take int16 for bfloat16, which NumPy lacks."""
+    tensor = tensor.detach().contiguous()
+    return (tensor.view(torch.int16) if tensor.dtype == torch.bfloat16 else tensor).numpy()
 
 
 def _as_rows(weight: Tensor, name: str) -> Tensor:
@@ -111,9 +118,9 @@ def block_count(dropped: int, kept: int) -> int:
     return (dropped + DROPPED_BLOCK - 1) // DROPPED_BLOCK + (kept + KEPT_BLOCK - 1) // KEPT_BLOCK
 
 
-def split_into_blocks(dropped: int, kept: int) -> Blocks:
+def split_into_blocks(dropped: int, kept: int, start: int = 0) -> Blocks:
     end = dropped + kept
-    bounds = [*range(0, dropped, DROPPED_BLOCK), *range(dropped, end, KEPT_BLOCK), end]
+    bounds = [*range(start, dropped, DROPPED_BLOCK), *range(max(start, dropped), end, KEPT_BLOCK), end]
     return Blocks(np.array(bounds, np.int64), dropped)
 
 
@@ -125,6 +132,7 @@ def new_workspace(mamba: Mamba) -> Workspace:
         "projected": projected,
         "d_projected": projected,
         "state": (states, inner),
+        "other_state": (states, inner),
         "d_state": (states, inner),
         "state_history": history,
         "decay_history": history,

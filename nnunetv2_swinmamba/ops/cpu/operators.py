@@ -7,6 +7,7 @@ from torch import Tensor
 from torch.library import custom_op
 
 from nnunetv2_swinmamba.ops.cpu import launch
+from nnunetv2_swinmamba.ops.cpu.local_norm import normalise_and_activate
 from nnunetv2_swinmamba.ops.fused import fused_backend
 from nnunetv2_swinmamba.ops.interface import ScanWeights, Strings, Tensors
 
@@ -97,13 +98,25 @@ scan_sequences.register_autograd(_differentiate_sequences, setup_context=_save_s
 scan_strings.register_autograd(_differentiate_strings, setup_context=_save_strings)
 
 
+def _needs_no_operator() -> bool:
+    """An operator's first call imports torch's compiler, which takes longer than a prediction."""
+    return not torch.compiler.is_compiling() and torch.is_inference_mode_enabled()
+
+
 def _sequence_kernel(x: Tensor, weights: ScanWeights) -> Tensor:
+    if _needs_no_operator():
+        return launch.scan_sequences(x.float(), weights, training=False)[0]
     return scan_sequences(x.float(), list(weights), torch.is_grad_enabled())[0]
 
 
 def _string_kernel(x: Tensor, strings: Strings, weights: ScanWeights) -> Tensor:
-    drift, window, stride = strings
-    return scan_strings(x.float(), drift.float(), list(weights), window, stride, torch.is_grad_enabled())[0]
+    drift, window, stride = strings.drift.float(), strings.window, strings.stride
+    if _needs_no_operator():
+        readable = x if x.dtype == torch.bfloat16 else x.float()
+        return launch.scan_strings(readable, Strings(drift, window, stride), weights, training=False)[0]
+    return scan_strings(x.float(), drift, list(weights), window, stride, torch.is_grad_enabled())[0]
 
 
-BACKEND = fused_backend("numba", _sequence_kernel, _string_kernel)
+BACKEND = fused_backend("numba", _sequence_kernel, _string_kernel)._replace(
+    normalise_and_activate=normalise_and_activate
+)

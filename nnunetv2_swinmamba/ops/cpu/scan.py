@@ -25,10 +25,16 @@ from nnunetv2_swinmamba.ops.cpu.simd import (
 def scan(x: ndarray, y: ndarray, saved: ndarray, blocks: Blocks, mamba: Mamba, work: Workspace) -> None:
     """x: (K - 1 + T, D), led by zeros. Adds to y: (kept, D). Fills saved: (blocks, N, D), unless empty."""
     clear(work.state)
+    scan_on(x, y, saved, blocks, mamba, work)
+
+
+@routine
+def scan_on(x: ndarray, y: ndarray, saved: ndarray, blocks: Blocks, mamba: Mamba, work: Workspace) -> None:
+    """From the state that the workspace holds."""
     for block in range(len(blocks.bounds) - 1):
         start, tokens = blocks.bounds[block], blocks.bounds[block + 1] - blocks.bounds[block]
         if len(saved):
-            _copy_state(work.state, saved[block])
+            copy_state(work.state, saved[block])
         kept = start >= blocks.dropped
         project(x[start:], tokens, kept, False, mamba, work)
         if kept:
@@ -51,7 +57,7 @@ def scan_backward(
         kept = start >= blocks.dropped
         project(x[start:], tokens, kept, True, mamba, work)
         if kept:
-            _copy_state(saved[block], work.state_history)
+            copy_state(saved[block], work.state_history)
             _scan_kept_backward(d_y[start - blocks.dropped :], tokens, mamba, d_weights, work)
         else:
             _scan_dropped_backward(saved[block], tokens, mamba, d_weights, work)
@@ -62,7 +68,7 @@ def scan_backward(
 
 
 @inlined
-def _copy_state(state: ndarray, destination: ndarray) -> None:
+def copy_state(state: ndarray, destination: ndarray) -> None:
     for n in range(len(state)):
         for d in range(0, state.shape[1], LANES):
             store(destination, n, d, load(state, n, d))
@@ -118,7 +124,7 @@ def _scan_dropped_backward(
     """
     (states, inner), B = work.state.shape, len(mamba.weights.dt_proj)
     d_leaving = work.state
-    _copy_state(work.d_state, d_leaving)
+    copy_state(work.d_state, d_leaving)
     for d in range(0, inner, LANES):
         steps, d_steps = splat(0.0), splat(0.0)
         for t in range(tokens - 1, -1, -1):

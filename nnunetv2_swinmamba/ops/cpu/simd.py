@@ -5,6 +5,7 @@ The functions compile to single instructions and exist only inside kernels.
 """
 
 import hashlib
+import logging
 import operator
 import platform
 from collections.abc import Callable
@@ -13,7 +14,7 @@ from typing import Any
 
 from llvmlite import ir
 from numba import extending, njit, types
-from numba.core import cgutils
+from numba.core import cgutils, event
 from numba.extending import models, overload, register_model
 
 LANES = 16
@@ -23,6 +24,7 @@ intrinsic: Any = extending.intrinsic  # callers leave out the first parameter, w
 
 _FLOAT, _INT = ir.FloatType(), ir.IntType(32)
 _FLOATS, _INTS = ir.VectorType(_FLOAT, LANES), ir.VectorType(_INT, LANES)
+_HALVES = ir.VectorType(ir.IntType(16), LANES)  # NumPy has no bfloat16, so such arrays come as int16
 _IS_X86 = platform.machine().lower() in ("x86_64", "amd64")
 _FLUSH_TO_ZERO_AND_DENORMALS_ARE_ZERO = 0x8040
 
@@ -39,6 +41,25 @@ def _digest_of_sources() -> str:
 
 
 _SOURCES = _digest_of_sources()
+
+
+class _CompilationNotice(event.Listener):
+    """Numba sends this event only for what is not in its cache."""
+
+    has_spoken = False
+
+    def on_start(self, compilation: Any) -> None:
+        if not self.has_spoken and compilation.data["dispatcher"].py_func.__qualname__.endswith(_SOURCES):
+            self.has_spoken = True
+            logging.getLogger(__name__).warning(
+                "Compiling SWinMamba's kernels for this processor. That takes some seconds, once."
+            )
+
+    def on_end(self, compilation: Any) -> None:
+        pass
+
+
+event.register("numba:compile", _CompilationNotice())
 
 
 def kernel(function: Callable[..., None]) -> Any:
@@ -149,8 +170,8 @@ def _address(context: Any, builder: Any, signature: Any, operands: Any, pointee:
     array = context.make_array(signature.args[0])(context, builder, operands[0])
     row, column = (context.cast(builder, operands[i], signature.args[i], types.intp) for i in (1, 2))
     row_stride, column_stride = cgutils.unpack_tuple(builder, array.strides)
-    if pointee == _FLOATS:
-        column_stride = column.type(4)
+    if pointee != _FLOAT:  # known to be contiguous
+        column_stride = column.type(4 if pointee == _FLOATS else 2)
     offset = builder.add(builder.mul(row, row_stride), builder.mul(column, column_stride))
     start = builder.bitcast(array.data, ir.IntType(8).as_pointer())
     return builder.bitcast(builder.gep(start, [offset]), pointee.as_pointer())
@@ -161,6 +182,9 @@ def load(_: Any, array: Any, row: Any, column: Any) -> Any:
     """array[row, column : column + LANES], which must be contiguous and in bounds."""
 
     def generate(context: Any, builder: Any, signature: Any, operands: Any) -> Any:
+        if array.dtype == types.int16:  # bfloat16 is the upper half of a float32
+            halves = builder.load(_address(context, builder, signature, operands, _HALVES), align=2)
+            return builder.bitcast(builder.shl(builder.zext(halves, _INTS), _INTS([16] * LANES)), _FLOATS)
         return builder.load(_address(context, builder, signature, operands, _FLOATS), align=4)
 
     return _vector(array, row, column), generate
@@ -180,8 +204,13 @@ def load_splat(_: Any, array: Any, row: Any, column: Any) -> Any:
 @intrinsic
 def store(_: Any, array: Any, row: Any, column: Any, value: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, operands: Any) -> None:
-        address = _address(context, builder, signature, operands, _FLOATS)
-        builder.store(_as_vector(context, builder, operands[3], value), address, align=4)
+        floats = _as_vector(context, builder, operands[3], value)
+        if array.dtype == types.int16:
+            rounded = builder.add(builder.bitcast(floats, _INTS), _INTS([1 << 15] * LANES))
+            halves = builder.trunc(builder.lshr(rounded, _INTS([16] * LANES)), _HALVES)
+            builder.store(halves, _address(context, builder, signature, operands, _HALVES), align=2)
+        else:
+            builder.store(floats, _address(context, builder, signature, operands, _FLOATS), align=4)
 
     return types.none(array, row, column, value), generate
 

@@ -5,7 +5,7 @@ threads call them. The kernels release the GIL, so plain Python threads do.
 """
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from functools import cache
 from itertools import pairwise
@@ -13,6 +13,7 @@ from typing import NamedTuple, TypeVar
 
 import torch
 
+Job = TypeVar("Job")
 Result = TypeVar("Result")
 
 
@@ -28,19 +29,32 @@ def _pool(process_id: int) -> ThreadPoolExecutor:
     return ThreadPoolExecutor(os.cpu_count(), thread_name_prefix="swinmamba")
 
 
-def run_shares(task: Callable[[Share], Result], items: int) -> list[tuple[Share, Result]]:
-    """Runs both directions over range(items). The split is fixed, so sums over shares repeat exactly."""
+def _run_all(task: Callable[[Job], Result], jobs: Sequence[Job]) -> list[tuple[Job, Result]]:
     threads = torch.get_num_threads()
-    pieces = max(1, min(items, threads if threads % 2 else threads // 2))
-    bounds = [items * piece // pieces for piece in range(pieces + 1)]
-    shares = [Share(direction, *span) for span in pairwise(bounds) for direction in (0, 1)]
 
-    def run(thread: int) -> list[tuple[Share, Result]]:
-        return [(share, task(share)) for share in shares[thread::threads]]
+    def run(thread: int) -> list[tuple[Job, Result]]:
+        return [(job, task(job)) for job in jobs[thread::threads]]
 
-    others = [_pool(os.getpid()).submit(run, thread) for thread in range(1, min(threads, len(shares)))]
+    others = [_pool(os.getpid()).submit(run, thread) for thread in range(1, min(threads, len(jobs)))]
     try:
         results = run(0)
     finally:
         wait(others)
     return results + [result for other in others for result in other.result()]
+
+
+def _spans(items: int, pieces: int) -> list[tuple[int, int]]:
+    pieces = max(1, min(items, pieces))
+    return list(pairwise(items * piece // pieces for piece in range(pieces + 1)))
+
+
+def run_spans(task: Callable[[int, int], None], items: int) -> None:
+    """Calls task(first, last) on a part of range(items) in each thread."""
+    _run_all(lambda span: task(*span), _spans(items, torch.get_num_threads()))
+
+
+def run_shares(task: Callable[[Share], Result], items: int) -> list[tuple[Share, Result]]:
+    """Runs both directions over range(items). The split is fixed, so sums over shares repeat exactly."""
+    threads = torch.get_num_threads()
+    spans = _spans(items, threads if threads % 2 else threads // 2)
+    return _run_all(task, [Share(direction, *span) for span in spans for direction in (0, 1)])

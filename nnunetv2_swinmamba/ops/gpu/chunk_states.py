@@ -17,7 +17,7 @@ from torch import Tensor
 from nnunetv2_swinmamba.ops.gpu.scan_inputs import CHUNK, NO_STEP, ScanInputs, softplus
 from nnunetv2_swinmamba.ops.gpu.tuning import tuned
 
-CHANNELS_TO_TRY, ELEMENTS_TO_TRY = (4, 8), (128, 256)
+CHANNELS_TO_TRY, ELEMENTS_TO_TRY = (2, 8), (128, 256)
 
 
 @triton.jit

@@ -50,5 +50,5 @@ def test_a_group_on_both_sides_is_refused(workspace):
     write_splits(workspace, GOOD)
     with edited_json(workspace / RAW / "groups.json") as groups:
         groups["tree04"] = groups["tree00"]
-    with pytest.raises(SystemExit, match="group in groups.json it also trains on: tree04"):
+    with pytest.raises(SystemExit, match=r"group in groups\.json it also trains on: tree04"):
         brief()

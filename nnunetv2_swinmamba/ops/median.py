@@ -1,0 +1,28 @@
+"""The median filter behind `local_contrast`."""
+
+import numpy as np
+import torch
+from torch import Tensor
+
+
+def plain_median_filter(maps: Tensor, side: int) -> Tensor:
+    """The median of every whole side × side window of (batch, C, H, W). `side` is odd."""
+    return maps.unfold(2, side, 1).unfold(3, side, 1).flatten(4).median(4).values
+
+
+def median_filter(maps: Tensor, side: int) -> Tensor:
+    """The same. On a CPU, NumPy selects with vector instructions, many times faster than torch."""
+    if (
+        maps.device.type != "cpu"
+        or maps.dtype != torch.float32
+        or maps.requires_grad
+        or torch.compiler.is_compiling()
+    ):
+        return plain_median_filter(maps, side)
+    windows = np.lib.stride_tricks.sliding_window_view(maps.contiguous().numpy(), (side, side), axis=(2, 3))
+    middle, medians = side**2 // 2, np.empty(windows.shape[:4], np.float32)
+    for row in np.ndindex(windows.shape[:3]):  # one at a time, so that the copies stay in the cache
+        values = windows[row].copy().reshape(-1, side**2)
+        values.partition(middle)
+        medians[row] = values[:, middle]
+    return torch.from_numpy(medians)
