@@ -70,27 +70,14 @@ def prepare(run: Run) -> None:
     write_plans(number, run.plans, run.settings)
 
 
-def train(run: Run, device_name: str) -> Any:
-    """Without nnU-Net's final validation, which nothing here reads."""
-    import torch
-    from nnunetv2.run.run_training import get_trainer_from_args, maybe_load_checkpoint
-
-    number, name = DATASETS[run.dataset][0], f"nnUNetTrainerSWinMamba{run.trainer_suffix}"
-    trainer = get_trainer_from_args(
-        str(number), "2d", run.fold, name, run.plans, True, torch.device(device_name)
-    )
-    maybe_load_checkpoint(trainer, True, False)
-    if not Path(trainer.output_folder, "checkpoint_final.pth").exists():
-        trainer.run_training()
-    return trainer
-
-
 def train_and_score(run: Run, scores: Path, device_name: str) -> None:
     import torch
 
     from nnunetv2_swinmamba import Segmenter
+    from nnunetv2_swinmamba.workflows.nnunet_steps import train_only
 
-    trainer = train(run, device_name)
+    name = f"nnUNetTrainerSWinMamba{run.trainer_suffix}"
+    trainer = train_only(DATASETS[run.dataset][0], run.fold, name, run.plans, torch.device(device_name))
     log = trainer.logger.get_checkpoint()
     # The median, since an epoch that was continued is timed only from there.
     epoch_seconds = np.median(np.subtract(log["epoch_end_timestamps"], log["epoch_start_timestamps"]))

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from PIL import Image
@@ -66,15 +67,7 @@ def write_dataset(
         draft = scratch / target.name
         channels = _write_cases({"Tr": cases, "Ts": test_cases}, draft, read_label, list(known_problems))
         groups = {case.name: case.group for case in cases}
-        description = {
-            "name": name,
-            "reference": reference,
-            "channel_names": dict(enumerate(CHANNEL_NAMES[channels])),
-            "labels": {"background": 0, "vessel": 1},
-            "numTraining": len(cases),
-            "file_ending": ".png",
-            "overwrite_image_reader_writer": "NaturalImage2DIO",
-        }
+        description = describe_dataset(name, channels, ["vessel"], len(cases), reference)
         write_json(draft / DATASET_FILE, description)
         write_json(draft / GROUPS_FILE, groups)
         write_json(draft / SPLITS_FILE, grouped_folds(groups, folds) if isinstance(folds, int) else folds)
@@ -83,6 +76,21 @@ def write_dataset(
         for models in dataset_folders("nnUNet_results", dataset_id):
             logger.warning("Kept the models in %s. They were trained on the earlier data and folds.", models)
     return target
+
+
+def describe_dataset(
+    name: str, channels: int, classes: Sequence[str], case_count: int, reference: str = ""
+) -> dict[str, Any]:
+    """The content of dataset.json."""
+    return {
+        "name": name,
+        "reference": reference,
+        "channel_names": dict(enumerate(CHANNEL_NAMES[channels])),
+        "labels": {label: number for number, label in enumerate(["background", *classes])},
+        "numTraining": case_count,
+        "file_ending": ".png",
+        "overwrite_image_reader_writer": "NaturalImage2DIO",
+    }
 
 
 @contextmanager

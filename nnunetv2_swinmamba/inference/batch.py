@@ -20,7 +20,7 @@ from nnunetv2_swinmamba.files.images import count_frames, read_frames
 from nnunetv2_swinmamba.files.names import frame_name, output_names
 from nnunetv2_swinmamba.files.prediction_record import MASKS_FOLDER, ModelFacts, Run
 from nnunetv2_swinmamba.files.stamps import stamped_png
-from nnunetv2_swinmamba.inference.drawing import draw_windows, first_tokenizer, overlay
+from nnunetv2_swinmamba.inference.drawing import draw_windows, network_with_strings, overlay
 from nnunetv2_swinmamba.inference.output_folder import KINDS, OutputFolder, Part, open_output_folder
 from nnunetv2_swinmamba.inference.segmenter import Segmentation, Segmenter
 from nnunetv2_swinmamba.inference.workers import Workers
@@ -45,7 +45,7 @@ def predict_files(
     `extras` may hold "probabilities" and "windows".
     """
     if "windows" in extras:
-        first_tokenizer(segmenter)
+        network_with_strings(segmenter)
     folders = [(output / kind).resolve() for kind in KINDS]
     with images_in(inputs, exclude=folders) as files:
         raise_all(

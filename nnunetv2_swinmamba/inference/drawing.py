@@ -1,7 +1,6 @@
 """Pictures of a result: the mask over the image, and the serpentine windows of the paper's Fig. 1."""
 
 import math
-import threading
 from collections.abc import Iterator
 from itertools import product
 
@@ -14,9 +13,9 @@ from torch import Tensor
 from nnunetv2_swinmamba.errors import InputError
 from nnunetv2_swinmamba.files.images import to_display
 from nnunetv2_swinmamba.inference.segmenter import Segmenter
-from nnunetv2_swinmamba.network.swtoken import SWToken
+from nnunetv2_swinmamba.inference.view import View
+from nnunetv2_swinmamba.network.swtoken import window_corners
 from nnunetv2_swinmamba.network.unet import SWinMambaUNet
-from nnunetv2_swinmamba.ops.interface import Strings
 
 VESSEL_COLOUR, _OPACITY = (0, 255, 255), 0.65
 _AXIS_COLOURS = ((86, 180, 233), (240, 228, 66))
@@ -29,46 +28,27 @@ def overlay(image: np.ndarray, mask: np.ndarray) -> np.ndarray:
     return picture
 
 
-def first_tokenizer(segmenter: Segmenter) -> tuple[SWinMambaUNet, SWToken, int]:
-    """The first fold's network, its finest tokenizer, and how many image pixels one of that stage's spans."""
+def network_with_strings(segmenter: Segmenter) -> SWinMambaUNet:
+    """The first fold's network. Raises InputError if it has no strings."""
     network = next(iter(segmenter.model.networks.values()))
-    tokenizer = next((module for module in network.modules() if isinstance(module, SWToken)), None)
-    if tokenizer is None or not isinstance(network, SWinMambaUNet):
+    if not isinstance(network, SWinMambaUNet) or not network.architecture.has_strings:
         raise InputError("This model has no serpentine windows to draw.")
-    return network, tokenizer, 2 ** min(network.architecture.block_stages)
+    return network
 
 
 @torch.inference_mode()
-def window_corners(segmenter: Segmenter, image: np.ndarray) -> tuple[np.ndarray, int]:
-    """Each window's top-left (row, column) in the image, as (strings, axis, L, 2), and a window's side."""
-    network, tokenizer, scale = first_tokenizer(segmenter)
-    view = segmenter.view(image)
-    given = segmenter.preprocess(view.to_model(image))
-    found: list[Strings] = []
+def windows_in_image(segmenter: Segmenter, image: np.ndarray, view: View) -> tuple[np.ndarray, int]:
+    """The finest windows' top-left (row, column), as (strings, axis, L, 2), and a window's side."""
+    network = network_with_strings(segmenter)
+    stage, given = min(network.architecture.block_stages), segmenter.preprocess(view.to_model(image))
     corners = []
-    own_thread = threading.get_ident()
-
-    def keep(module: SWToken, inputs: object, strings: Strings) -> None:
-        if threading.get_ident() == own_thread:  # other threads may be running the same network
-            found.append(strings)
-
-    with segmenter.turn, tokenizer.register_forward_hook(keep):
+    with segmenter.turn:
         for origin, tile in _tiles(given.data, segmenter.model.manifest.description.planned.patch_size):
-            network(tile[None].to(segmenter.device))
-            drift = found.pop().drift[0].cpu().numpy()
-            length = drift.shape[-1]
-            along = np.broadcast_to(
-                tokenizer.stride * (np.arange(length) - length // 2), drift[:, :, 0].shape
-            )
-            offsets = np.stack(
-                [np.stack([along, drift[:, :, 0]], -1), np.stack([drift[:, :, 1], along], -1)], 2
-            )
-            patches = np.moveaxis(np.indices(drift.shape[:2]), 0, -1) * tokenizer.window
-            corners.append((origin + scale * (patches[:, :, None, None] + offsets)).reshape(-1, 2, length, 2))
+            _, strings = network(tile[None].to(segmenter.device), with_strings=True)
+            corners.append(origin + 2**stage * window_corners(strings[stage]).flatten(0, 2).cpu().numpy())
     in_image = np.concatenate(corners) + [span.start for span in given.box]
     upright = in_image[..., ::-1] if given.is_transposed else in_image
-    side = scale * tokenizer.window
-    return view.positions_in_image(upright), round(side / view.zoom)
+    return view.positions_in_image(upright), round(2**stage * network.architecture.window / view.zoom)
 
 
 def _tiles(data: Tensor, size: list[int]) -> Iterator[tuple[np.ndarray, Tensor]]:
@@ -79,7 +59,7 @@ def _tiles(data: Tensor, size: list[int]) -> Iterator[tuple[np.ndarray, Tensor]]
 
 def draw_windows(segmenter: Segmenter, image: np.ndarray, mask: np.ndarray) -> np.ndarray:
     """Every patch has two strings. Drawn are those with the most vessel under them that do not overlap."""
-    corners, side = window_corners(segmenter, image)
+    corners, side = windows_in_image(segmenter, image, segmenter.view(image))
     zoom = math.ceil(_LEAST_DRAWING_SIDE / max(mask.shape))
     picture = Image.fromarray(to_display(image)).resize((zoom * mask.shape[1], zoom * mask.shape[0]))
     pen, taken = ImageDraw.Draw(picture), np.zeros_like(mask)

@@ -50,6 +50,15 @@ class FieldView(View):
         pixels = np.rint(np.dstack(planes)).clip(0, np.iinfo(image.dtype).max).astype(image.dtype)
         return pixels * self._inside(self.size, rim=0)[..., None]
 
+    def labels_to_model(self, labels: np.ndarray) -> np.ndarray:
+        """Class numbers (H, W), as they lie over `to_model`'s picture."""
+        cropped, classes = labels[self._box], range(1, max(1, int(labels.max())) + 1)
+        shares = np.stack(
+            [_resize(cropped == number, self.size, Image.Resampling.BICUBIC) for number in classes]
+        )
+        is_vessel = shares.sum(0) >= (0.5 if self.zoom >= 0.75 else 0.4)
+        return ((shares.argmax(0) + 1) * is_vessel * self._inside(self.size, rim=0)).astype(np.uint8)
+
     def to_image(self, probabilities: np.ndarray) -> np.ndarray:
         size = self.stop - self.start
         result = np.zeros(self.shape, np.float32)

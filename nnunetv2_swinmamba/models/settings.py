@@ -26,6 +26,7 @@ _ADDED_IN_VERSION: dict[int, dict[str, Any]] = {
         "oversampling": 0.33,
         "background_prior": True,
         "cpu_bfloat16": False,
+        "guiding": 0.0,
     },
 }
 NETWORK_CLASS = "nnunetv2_swinmamba.SWinMambaUNet"
@@ -35,6 +36,10 @@ NETWORK_CLASS = "nnunetv2_swinmamba.SWinMambaUNet"
 class Settings(Architecture):
     """A new field needs a new format version, and `recorded_settings` must give older records its value."""
 
+    # The paper's network also has a block at half resolution, and full inner widths. Those take most of its
+    # time and have shown no gain.
+    block_stages: tuple[int, ...] = (2, 3)
+    expand: int | float = 0.25
     network: Literal["swinmamba", "stock"] = "swinmamba"  # "stock" is the one that nnU-Net planned
     epochs: PositiveInt = 300
     iterations: PositiveInt | Literal["pass"] = 250  # per epoch; "pass" is one crop per training case
@@ -51,8 +56,9 @@ class Settings(Architecture):
     oversampling: Annotated[float, Field(ge=0, le=1)] = 0.33  # share of crops that are centred on a vessel
     background_prior: bool = True  # the untrained network already predicts mostly background
     cpu_bfloat16: bool = True  # mixed precision on CPUs that have the instructions
-    augmentation: Literal["nnunet", "geometric", "photograph"] = "nnunet"
+    augmentation: Literal["nnunet", "geometric", "photograph", "varied"] = "nnunet"
     skeleton_recall: Annotated[float, Field(ge=0)] = 0.0  # weight in the loss
+    guiding: Annotated[float, Field(ge=0)] = 0.1  # weight of the term that leads strings along vessels
     seed: Annotated[NonNegativeInt, Field(lt=2**31)] = 0
 
     @property

@@ -45,9 +45,13 @@ class Architecture:
         return math.ceil(self.expand * channels)
 
     @property
+    def has_strings(self) -> bool:
+        return self.variant not in ("baseline", "m1")
+
+    @property
     def size_multiple(self) -> int:
         """Sides that are a multiple of this need no padding."""
         pooling = 2 ** (len(self.widths) - 1)
-        if self.variant in ("baseline", "m1"):
+        if not self.has_strings:
             return pooling
         return math.lcm(pooling, self.window * 2 ** max(self.block_stages))

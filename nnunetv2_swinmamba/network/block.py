@@ -7,6 +7,7 @@ from nnunetv2_swinmamba.network.architecture import Architecture
 from nnunetv2_swinmamba.network.bam import BAM, RasterBAM
 from nnunetv2_swinmamba.network.sffu import SFFU
 from nnunetv2_swinmamba.network.swtoken import SWToken
+from nnunetv2_swinmamba.ops.interface import Strings
 from nnunetv2_swinmamba.ops.patches import from_patches
 
 _FIRST_GAIN = 0.1  # an untrained block changes its input only a little
@@ -51,12 +52,13 @@ class SWinMambaBlock(nn.Module):
         )
         self.fusion = SFFU(channels, window) if variant == "full" else nn.Identity()
 
-    def forward(self, features: Tensor) -> Tensor:
+    def forward(self, features: Tensor) -> tuple[Tensor, Strings]:
+        """The new features, and where the windows lay."""
         normalised = self.norm(_channels_last(features))
         strings = self.tokenizer(normalised)
         outputs = (self.output_norms[name](bam(normalised, strings)) for name, bam in self.domains.items())
         patches = self.fusion(*outputs)
-        return features + _channels_first(from_patches(patches, strings.window))
+        return features + _channels_first(from_patches(patches, strings.window)), strings
 
 
 class RasterBlock(nn.Module):

@@ -16,6 +16,7 @@ from nnunetv2_swinmamba.network.local_contrast import local_contrast
 from nnunetv2_swinmamba.network.norm import InstanceNorm
 from nnunetv2_swinmamba.network.trained_with import TrainedWith
 from nnunetv2_swinmamba.ops.backends import backend_for
+from nnunetv2_swinmamba.ops.interface import Strings
 from nnunetv2_swinmamba.ops.local_norm import LEAKY_SLOPE, Neighbourhoods
 
 
@@ -32,15 +33,20 @@ class _Stage(nn.Sequential):
             nn.LeakyReLU(LEAKY_SLOPE),
         )
 
-    def forward(self, features: Tensor, grid: Neighbourhoods | None = None) -> Tensor:
+    def forward(  # type: ignore[override]
+        self, features: Tensor, grid: Neighbourhoods | None
+    ) -> tuple[Tensor, Strings | None]:
+        strings = None
         for layer in self:
-            if grid is not None and isinstance(layer, InstanceNorm):
+            if isinstance(layer, SWinMambaBlock):
+                features, strings = layer(features)
+            elif grid is not None and isinstance(layer, InstanceNorm):
                 features = backend_for(features.device).normalise_and_activate(
                     features, layer.weight, layer.bias, grid
                 )
             elif grid is None or not isinstance(layer, nn.LeakyReLU):
                 features = layer(features)
-        return features
+        return features, strings
 
 
 class _Classifier(nn.Conv2d):
@@ -94,11 +100,14 @@ class SWinMambaUNet(nn.Module):
         # nnU-Net's -pretrained_weights skips layers of this name, so the classes may change.
         self.head = nn.Sequential(OrderedDict(seg_layers=_Classifier(widths[0], num_classes, architecture)))
 
-    def forward(self, images: Tensor, crop_size: tuple[int, int] | None = None) -> Tensor:
+    def forward(
+        self, images: Tensor, crop_size: tuple[int, int] | None = None, with_strings: bool = False
+    ) -> Tensor | tuple[Tensor, dict[int, Strings]]:
         """Z-scored images (batch, input_channels, H, W) -> logits (batch, num_classes, H, W).
 
         For images larger than the training crops, give those crops' `crop_size`. Each pixel is then
         normalised by its neighbourhood, much as it was in training, instead of by the whole image.
+        `with_strings` also returns where each block's windows lay, by the block's stage.
         """
         height, width = images.shape[-2:]
         grid = Neighbourhoods.for_crops((height, width), crop_size) if crop_size else None
@@ -106,10 +115,11 @@ class SWinMambaUNet(nn.Module):
             images = local_contrast(images, grid)
         overflows_float16 = self.architecture.variant != "baseline" and not self.architecture.output_norm
         with torch.autocast(images.device.type, enabled=False) if overflows_float16 else nullcontext():
-            logits = self._logits(self._padded(images), grid)[..., :height, :width].contiguous()
+            logits, strings = self._logits(self._padded(images), grid)
+        logits = logits[..., :height, :width].contiguous()
         if self.check_finite and not self.training:
             require_finite(logits)
-        return logits
+        return (logits, strings) if with_strings else logits
 
     def _padded(self, images: Tensor) -> Tensor:
         height, width = images.shape[-2:]
@@ -120,12 +130,14 @@ class SWinMambaUNet(nn.Module):
         # Channels last is what the blocks need, and the faster layout for convolutions.
         return F.pad(images, (0, right, 0, below)).clone(memory_format=torch.channels_last)
 
-    def _logits(self, features: Tensor, grid: Neighbourhoods | None) -> Tensor:
-        skips = []
-        for stage in self.encoder:
-            features = stage(features, grid)
+    def _logits(self, features: Tensor, grid: Neighbourhoods | None) -> tuple[Tensor, dict[int, Strings]]:
+        skips, strings_by_stage = [], {}
+        for number, stage in enumerate(self.encoder):
+            features, strings = stage(features, grid)
             skips.append(features)
+            if strings is not None:
+                strings_by_stage[number] = strings
         skips.pop()
         for upsampler, stage in zip(self.upsamplers, self.decoder, strict=True):
-            features = stage(torch.cat([upsampler(features), skips.pop()], 1), grid)
-        return self.head(features)
+            features, _ = stage(torch.cat([upsampler(features), skips.pop()], 1), grid)
+        return self.head(features), strings_by_stage

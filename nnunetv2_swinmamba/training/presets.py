@@ -39,6 +39,7 @@ class nnUNetTrainerSWinMamba_Paper(nnUNetTrainerSWinMamba):
             "cpu_bfloat16": False,
             "augmentation": "geometric",
             "skeleton_recall": 0.0,
+            "guiding": 0.0,
         }
     )
 

@@ -13,9 +13,10 @@ from torch import nn
 
 from nnunetv2_swinmamba.models.building import build_network
 from nnunetv2_swinmamba.ops.backends import backend_for, slow_device_advice
-from nnunetv2_swinmamba.training.augmentation.pipeline import PHOTOGRAPH_SCALES, adapt_transforms
+from nnunetv2_swinmamba.training.augmentation.pipeline import SCALES, adapt_transforms
 from nnunetv2_swinmamba.training.guards.safe_trainer import one_line_errors
 from nnunetv2_swinmamba.training.guards.stepwise_trainer import StepwiseTrainer
+from nnunetv2_swinmamba.training.losses.guiding import any_vessel, guiding_loss
 from nnunetv2_swinmamba.training.losses.skeleton_recall import WithSkeletonRecall
 from nnunetv2_swinmamba.training.optimisation import WarmupPolySchedule, build_optimizer, cpu_precision
 from nnunetv2_swinmamba.training.plans import choose_settings, describe_model
@@ -89,8 +90,8 @@ class nnUNetTrainerSWinMamba(StepwiseTrainer):
         rotation, flat, crop, mirror_axes = (
             super().configure_rotation_dummyDA_mirroring_and_inital_patch_size()
         )
-        if self.settings.augmentation == "photograph":  # what is shrunk must still fill the patch
-            crop = np.rint(crop * PHOTOGRAPH_SCALES[1]).astype(int)
+        if self.settings.augmentation in SCALES:  # what is shrunk must still fill the patch
+            crop = np.rint(crop * SCALES[self.settings.augmentation][1]).astype(int)
         return rotation, flat, crop, mirror_axes
 
     def get_training_transforms(self, *arguments: Any, **options: Any) -> BasicTransform:
@@ -109,11 +110,18 @@ class nnUNetTrainerSWinMamba(StepwiseTrainer):
         """nnU-Net's own step has a fixed limit on the gradient, and mixed precision on CUDA alone."""
         images, target = (batch[key].to(self.device, non_blocking=True) for key in ("data", "target"))
         scaler = self.grad_scaler or torch.GradScaler(self.device.type, enabled=False)
+        is_guided = self.settings.guiding and self.settings.has_blocks and self.settings.has_strings
         self.optimizer.zero_grad()
         precision = torch.float16 if scaler.is_enabled() else cpu_precision(self.settings, self.device)
         with torch.autocast(self.device.type, precision) if precision != torch.float32 else nullcontext():
-            logits = self.network(images)
+            logits, strings = (
+                self.network(images, with_strings=True) if is_guided else (self.network(images), {})
+            )
         loss = self.loss(logits.float(), target)
+        if is_guided:
+            loss = loss + self.settings.guiding * guiding_loss(
+                strings, any_vessel(target, self.label_manager)
+            )
         scaler.scale(loss).backward()
         scaler.unscale_(self.optimizer)
         if self.settings.gradient_limit:

@@ -1,10 +1,9 @@
 """The whole pipeline on generated images, inside one folder."""
 
 import io
-import os
 import shutil
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, redirect_stdout
+from collections.abc import Callable
+from contextlib import redirect_stdout
 from pathlib import Path
 from typing import TextIO
 
@@ -24,12 +23,11 @@ from nnunetv2_swinmamba.files.masks import read_mask
 from nnunetv2_swinmamba.inference.batch import predict_files
 from nnunetv2_swinmamba.inference.segmenter import Segmenter
 from nnunetv2_swinmamba.training.plans import write_plans
-from nnunetv2_swinmamba.workflows.nnunet_steps import plan_and_preprocess, train_fold
+from nnunetv2_swinmamba.workflows.nnunet_steps import nnunet_inside, plan_and_preprocess, train_fold
 from nnunetv2_swinmamba.workflows.synthetic import write_angiograms
 
 PICTURE = "demo.png"
 _DATASET_ID, _SIDE, _LOG = 1, 128, "swinmamba-demo.log"
-_VARIABLES = ("nnUNet_raw", "nnUNet_preprocessed", "nnUNet_results")
 _SCHEDULE = {"epochs": 5, "iterations": 50, "batch_size": 1, "validation_iterations": 2}
 
 
@@ -45,18 +43,6 @@ class _EpochCounter(io.TextIOBase):
         return self.log.write(text)
 
 
-@contextmanager
-def _nnunet_inside(folder: Path) -> Iterator[None]:
-    before = dict(os.environ)
-    os.environ.update({variable: str(folder / variable) for variable in _VARIABLES})
-    os.environ["nnUNet_compile"] = "false"  # noqa: SIM112 - compiling would take longer than training
-    try:
-        yield
-    finally:
-        os.environ.clear()
-        os.environ.update(before)
-
-
 def _clear_earlier_demo(folder: Path) -> None:
     if folder.exists() and any(folder.iterdir()) and not (folder / _LOG).exists():
         raise InputError(f"{folder} is not empty. Give the demo a folder of its own.")
@@ -66,14 +52,12 @@ def _clear_earlier_demo(folder: Path) -> None:
     ]
     for path in filter(Path.exists, own):
         shutil.rmtree(path)
-    for variable in _VARIABLES:
-        (folder / variable).mkdir(parents=True, exist_ok=True)
 
 
 def run_demo(folder: Path, device: torch.device, announce: Callable[[str], None]) -> Evaluation:
     folder = folder.resolve()
     _clear_earlier_demo(folder)
-    with _nnunet_inside(folder), (folder / _LOG).open("w", encoding="utf-8") as log:
+    with nnunet_inside(folder), (folder / _LOG).open("w", encoding="utf-8") as log:
         announce("1/4 Generating and converting vessel images")
         convert_folder(*write_angiograms(folder / "training", 30, _SIDE, seed=0), _DATASET_ID, "Demo")
         images, labels = write_angiograms(folder / "unseen", 6, _SIDE, seed=1)

@@ -1,11 +1,15 @@
 """nnU-Net's commands as functions. They run in this process, so that killing it leaves no training behind."""
 
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 import torch
 from joblib import cpu_count
 from nnunetv2.experiment_planning import plan_and_preprocess_api as planning
-from nnunetv2.run.run_training import get_trainer_from_args, run_training
+from nnunetv2.run.run_training import get_trainer_from_args, maybe_load_checkpoint, run_training
 
 from nnunetv2_swinmamba.errors import InputError
 from nnunetv2_swinmamba.files.dataset_json import DATASET_FILE, read_dataset_json
@@ -53,3 +57,38 @@ def train_fold(dataset_id: int, fold: int, trainer: str, plans: str, device: tor
             continue_training=not trained,
         )  # fmt: skip
     return folder
+
+
+def train_only(
+    dataset_id: int,
+    fold: int | str,
+    trainer: str,
+    plans: str,
+    device: torch.device,
+    start: Path | None = None,
+) -> Any:
+    """Like `train_fold`, without nnU-Net's final validation. Returns the trainer.
+
+    A run that has no checkpoint yet begins with the weights at `start`.
+    """
+    built = get_trainer_from_args(str(dataset_id), "2d", fold, trainer, plans, False, device)
+    has_begun = any(Path(built.output_folder).glob("checkpoint_*.pth"))
+    maybe_load_checkpoint(built, has_begun, False, str(start) if start and not has_begun else None)
+    if not Path(built.output_folder, "checkpoint_final.pth").exists():
+        built.run_training()
+    return built
+
+
+@contextmanager
+def nnunet_inside(folder: Path) -> Iterator[None]:
+    """nnU-Net's three folders lie in this one until the block ends, whatever the user's variables say."""
+    before = dict(os.environ)
+    for variable in ("nnUNet_raw", "nnUNet_preprocessed", "nnUNet_results"):
+        (folder / variable).mkdir(parents=True, exist_ok=True)
+        os.environ[variable] = str(folder.resolve() / variable)
+    os.environ["nnUNet_compile"] = "false"  # noqa: SIM112 - compiling would take longer than a short run
+    try:
+        yield
+    finally:
+        os.environ.clear()
+        os.environ.update(before)

@@ -11,11 +11,30 @@ from batchgeneratorsv2.transforms.utils.random import RandomTransform
 from nnunetv2.utilities.label_handling.label_handling import LabelManager
 
 from nnunetv2_swinmamba.models.settings import Settings
-from nnunetv2_swinmamba.training.augmentation.photographs import AddSpots, ChangeColour, ChangeLight
+from nnunetv2_swinmamba.training.augmentation.exports import AddLettering, AddShutter, Compress, LoseDetail
+from nnunetv2_swinmamba.training.augmentation.photographs import (
+    AddLesions,
+    AddSpots,
+    ChangeColour,
+    ChangeLight,
+)
 from nnunetv2_swinmamba.training.losses.skeleton_recall import AppendCentreLines
 
 # Above 1 shrinks. Most cameras take a wider angle than CHASE-DB1's 30°, which makes their vessels thinner.
-PHOTOGRAPH_SCALES = (0.9, 1.7)
+SCALES = {"photograph": (0.9, 1.7), "varied": (0.6, 1.5)}
+_PHOTOGRAPH_CHANGES = [(AddSpots, 0.5), (ChangeLight, 0.4), (ChangeColour, 0.6)]
+# In order, each with the share of the crops that it changes.
+_ADDED_CHANGES: dict[str, list[tuple[type[BasicTransform], float]]] = {
+    "photograph": _PHOTOGRAPH_CHANGES,
+    "varied": [
+        (AddLesions, 0.2),
+        *_PHOTOGRAPH_CHANGES,
+        (LoseDetail, 0.25),
+        (AddShutter, 0.12),
+        (AddLettering, 0.1),
+        (Compress, 0.2),
+    ],
+}
 
 
 class SeedTorchFromNumpy(BasicTransform):
@@ -33,13 +52,11 @@ def adapt_transforms(stock: ComposeTransforms, settings: Settings, labels: Label
         # In two dimensions, nnU-Net's RandomTransforms are exactly its changes of intensity.
         transforms = [transform for transform in transforms if not isinstance(transform, RandomTransform)]
         spatial.p_rotation, spatial.p_scaling = 0.5, 0
-    if settings.augmentation == "photograph":
-        spatial.p_rotation, spatial.p_scaling, spatial.scaling = 0.5, 0.6, PHOTOGRAPH_SCALES
+    if settings.augmentation in SCALES:
+        spatial.p_rotation, spatial.p_scaling, spatial.scaling = 0.5, 0.6, SCALES[settings.augmentation]
         after_crop = transforms.index(spatial) + 1
         transforms[after_crop:after_crop] = [
-            RandomTransform(AddSpots(), 0.5),
-            RandomTransform(ChangeLight(), 0.4),
-            RandomTransform(ChangeColour(), 0.6),
+            RandomTransform(change(), share) for change, share in _ADDED_CHANGES[settings.augmentation]
         ]
     if settings.skeleton_recall:
         transforms.append(AppendCentreLines(labels))

@@ -17,6 +17,7 @@ from nnunetv2_swinmamba.files.json_files import read_json
 from nnunetv2_swinmamba.files.locks import locked
 from nnunetv2_swinmamba.files.nnunet_folders import nnunet_root
 from nnunetv2_swinmamba.models.loading import PLANS_FILE
+from nnunetv2_swinmamba.ops.memory import keep_freed_memory
 from nnunetv2_swinmamba.training import cpu
 from nnunetv2_swinmamba.training.guards import pretrained
 from nnunetv2_swinmamba.training.guards.data import current_digests
@@ -69,6 +70,7 @@ class SafeTrainer(nnUNetTrainer):
         self.save_every = 1
         if self.device.type == "cpu":
             cpu.limit_threads()
+            keep_freed_memory()
         self.configure()
 
     def describe(self, planned: dict[str, Any], begun: dict[str, Any] | None) -> dict[str, Any]:

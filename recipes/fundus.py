@@ -1,0 +1,51 @@
+"""Rebuild the shipped model `fundus` from CHASEDB1/, HRF/ and FIVES/ in SWINMAMBA_DATA.
+
+python recipes/fundus.py WORK
+python recipes/fundus.py WORK --without HRF --epochs 8     for the score on a camera that it never saw
+
+Run it again to go on where it stopped.
+"""
+
+from collections.abc import Iterator
+
+import numpy as np
+from public_data import HELD_OUT, photographs
+from steps import parser_for, prepare, train_and_export
+
+from nnunetv2_swinmamba.inference.field_of_view import find_field
+from nnunetv2_swinmamba.inference.view import FieldView
+from nnunetv2_swinmamba.workflows.nnunet_steps import nnunet_inside
+
+FIELD_DIAMETER = 1024
+MANIFEST = {"field_diameter": FIELD_DIAMETER}
+SETS = list(HELD_OUT)
+
+
+def cases(without: str | None) -> Iterator[tuple[str, np.ndarray, np.ndarray]]:
+    for name in (name for name in SETS if name != without):
+        for example in photographs(name, held_out=False):
+            image = example.image()
+            view = FieldView(find_field(image), image.shape, FIELD_DIAMETER)
+            yield example.name, view.to_model(image), view.labels_to_model(example.label())
+
+
+def main() -> None:
+    parser = parser_for(__doc__)
+    parser.add_argument("--without", choices=SETS, help="leave this set out")
+    parser.add_argument("--epochs", type=int, default=40, help="of 250 steps")
+    parser.add_argument("--skeleton-recall", type=float, default=0.1)
+    parser.add_argument("--name", default="fundus", help="of the model's folder in WORK")
+    arguments = parser.parse_args()
+    dataset_id = 11 + SETS.index(arguments.without) if arguments.without else 10
+    settings = {
+        "local_contrast": True,
+        "epochs": arguments.epochs,
+        "skeleton_recall": arguments.skeleton_recall,
+    }
+    with nnunet_inside(arguments.work):
+        prepare(dataset_id, "Fundus", cases(arguments.without), channels=3)
+        train_and_export(dataset_id, settings, MANIFEST, arguments.work / arguments.name, arguments.device)
+
+
+if __name__ == "__main__":
+    main()

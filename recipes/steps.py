@@ -1,0 +1,49 @@
+"""What the recipes share. Each step is skipped if WORK already holds its result."""
+
+import argparse
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from dataset_conversion.prepared import write_prepared_dataset
+from nnunetv2_swinmamba.files.nnunet_folders import dataset_folders
+from nnunetv2_swinmamba.inference.devices import choose_device
+from nnunetv2_swinmamba.models.export import export_model
+from nnunetv2_swinmamba.models.loading import load_model
+from nnunetv2_swinmamba.training.plans import write_plans
+from nnunetv2_swinmamba.workflows.nnunet_steps import plan_and_preprocess, train_only
+
+SETTINGS = {"batch_size": 1, "augmentation": "varied", "validation_iterations": 2}
+
+
+def parser_for(description: str) -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(description=description, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("work", metavar="WORK", type=Path, help="keeps the data, the runs and the model")
+    parser.add_argument("--device")
+    return parser
+
+
+def prepare(
+    dataset_id: int, name: str, cases: Iterable[tuple[str, np.ndarray, np.ndarray]], **description: Any
+) -> None:
+    if not dataset_folders("nnUNet_raw", dataset_id):
+        write_prepared_dataset(cases, dataset_id, name, **description)
+    plan_and_preprocess(dataset_id)
+
+
+def train_and_export(
+    dataset_id: int,
+    settings: Mapping[str, Any],
+    manifest: Mapping[str, Any],
+    output: Path,
+    device: str | None,
+) -> None:
+    if not output.exists():
+        write_plans(dataset_id, output.name, SETTINGS | dict(settings))
+        trainer = train_only(dataset_id, "all", "nnUNetTrainerSWinMamba", output.name, choose_device(device))
+        model = load_model(trainer.output_folder)
+        export_model(replace(model, manifest=model.manifest.changed(**manifest)), output, float16=True)
+    print(f"The model is in {output}")
