@@ -1,7 +1,7 @@
 """Labels in a COCO file, as CVAT, Label Studio and others export them."""
 
 from collections import defaultdict
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from pathlib import Path, PureWindowsPath
 from typing import Annotated
 
@@ -60,7 +60,7 @@ class CocoLabels:
         ids = {image.id for image in self._images.values()}
         if len(ids) != len(content.images):
             raise InputError(f"{file}: lists an image's name or id twice")
-        name_of = {category.id: category.name for category in content.categories}
+        self.name_of = name_of = {category.id: category.name for category in content.categories}
         self.categories: set[str] = set()  # those in use
         self._annotations = defaultdict(list)
         for annotation in content.annotations:
@@ -68,20 +68,30 @@ class CocoLabels:
                 raise InputError(f"{file}: has an annotation of an image or category that it does not list")
             if name_of[annotation.category_id] not in ignored_categories:
                 self.categories.add(name_of[annotation.category_id])
-                self._annotations[annotation.image_id].append(annotation.segmentation)
+                self._annotations[annotation.image_id].append(annotation)
 
     @property
     def paths(self) -> list[Path]:
         return list(self._images)
 
-    def read_mask(self, path: Path) -> np.ndarray:
-        """bool (H, W): all the image's annotations together."""
+    def read_classes(self, path: Path, categories: Sequence[str]) -> np.ndarray:
+        """uint8 (H, W), which counts the categories from 1. Where two overlap, the later one lies on top."""
+        masks = [self.read_mask(path, category) for category in categories]
+        return np.select(masks[::-1], list(np.arange(len(masks), 0, -1, dtype=np.uint8)))
+
+    def read_mask(self, path: Path, category: str | None = None) -> np.ndarray:
+        """bool (H, W): the image's annotations of one category, or all together."""
         image = self._images[path]
         size = image.height, image.width
         if image.height * image.width > MAX_PIXELS:
             raise InputError(f"{path}: {OVER_THE_LIMIT}")
         try:
-            shapes = [shape for outline in self._annotations[image.id] for shape in _encoded(outline, size)]
+            shapes = [
+                shape
+                for annotation in self._annotations[image.id]
+                if category in (None, self.name_of[annotation.category_id])
+                for shape in _encoded(annotation.segmentation, size)
+            ]
             return (
                 coco_masks.decode(coco_masks.merge(shapes)).astype(bool) if shapes else np.zeros(size, bool)
             )
@@ -99,6 +109,5 @@ def _encoded(outline: list[list[float]] | _RunLengths, size: tuple[int, int]) ->
     encoded = runs if isinstance(outline.counts, str) else coco_masks.frPyObjects(runs, *size)
     if outline.size != size:
         raise ValueError("its size is not the image's")
-    return [
-        coco_masks.encode(coco_masks.decode(encoded))
-    ]  # decoding checks the lengths, and merging does not
+    # Decoding checks the lengths, and merging does not.
+    return [coco_masks.encode(coco_masks.decode(encoded))]

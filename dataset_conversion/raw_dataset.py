@@ -49,6 +49,7 @@ def write_dataset(
     read_label: Callable[[Path], np.ndarray] = read_mask,
     known_problems: Sequence[str] = (),
     test_cases: Sequence[Case] = (),
+    classes: Sequence[str] = ("vessel",),
 ) -> Path:
     """Return the new folder in nnUNet_raw.
 
@@ -67,7 +68,7 @@ def write_dataset(
         draft = scratch / target.name
         channels = _write_cases({"Tr": cases, "Ts": test_cases}, draft, read_label, list(known_problems))
         groups = {case.name: case.group for case in cases}
-        description = describe_dataset(name, channels, ["vessel"], len(cases), reference)
+        description = describe_dataset(name, channels, classes, len(cases), reference)
         write_json(draft / DATASET_FILE, description)
         write_json(draft / GROUPS_FILE, groups)
         write_json(draft / SPLITS_FILE, grouped_folds(groups, folds) if isinstance(folds, int) else folds)
@@ -158,7 +159,7 @@ def _write_cases(
         Image.fromarray(mask.astype(np.uint8)).save(labels / f"{case.name}.png")
         if image.ndim == 2:
             grey.append((case, images))
-        if mask.mean() > 0.5:
+        if np.count_nonzero(mask) > mask.size / 2:
             mostly_vessel.append(str(case.label))
     raise_all("Nothing was converted, because of these files:", problems)
     if mostly_vessel:

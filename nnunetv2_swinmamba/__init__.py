@@ -11,12 +11,14 @@ if TYPE_CHECKING:
     from nnunetv2_swinmamba.files.images import read_frames
     from nnunetv2_swinmamba.inference.segmenter import Segmenter
     from nnunetv2_swinmamba.network.unet import SWinMambaUNet
+    from nnunetv2_swinmamba.vessels.measurement import measure
 
-__all__ = ["InputError", "SWinMambaUNet", "Segmenter", "read_frames"]
+__all__ = ["InputError", "SWinMambaUNet", "Segmenter", "measure", "read_frames"]
 _MODULES = {
     "InputError": "errors",
     "SWinMambaUNet": "network.unet",
     "Segmenter": "inference.segmenter",
+    "measure": "vessels.measurement",
     "read_frames": "files.images",
 }
 

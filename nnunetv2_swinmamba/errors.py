@@ -13,6 +13,10 @@ class NotAMaskError(InputError):
     """A file that should hold vessel and background holds several classes, or a photograph."""
 
 
+class WrongKindError(InputError):
+    """A picture is not of the kind that the model was trained on."""
+
+
 class BackendError(RuntimeError):
     """A back end cannot run. The message says why, and what to do."""
 

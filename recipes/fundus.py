@@ -1,12 +1,13 @@
 """Rebuild the shipped model `fundus` from CHASEDB1/, HRF/ and FIVES/ in SWINMAMBA_DATA.
 
 python recipes/fundus.py WORK
-python recipes/fundus.py WORK --without HRF --epochs 8     for the score on a camera that it never saw
+python recipes/fundus.py WORK --without HRF --epochs 8 --name fundus-without-HRF
 
-Run it again to go on where it stopped.
+The second gives the score on a camera that the model never saw. Run it again to go on where it stopped.
 """
 
 from collections.abc import Iterator
+from pathlib import Path
 
 import numpy as np
 from public_data import HELD_OUT, photographs
@@ -16,7 +17,7 @@ from nnunetv2_swinmamba.inference.field_of_view import find_field
 from nnunetv2_swinmamba.inference.view import FieldView
 from nnunetv2_swinmamba.workflows.nnunet_steps import nnunet_inside
 
-FIELD_DIAMETER = 1024
+FIELD_DIAMETER, EPOCHS, SKELETON_RECALL = 1024, 48, 0.2
 MANIFEST = {"field_diameter": FIELD_DIAMETER}
 SETS = list(HELD_OUT)
 
@@ -29,22 +30,29 @@ def cases(without: str | None) -> Iterator[tuple[str, np.ndarray, np.ndarray]]:
             yield example.name, view.to_model(image), view.labels_to_model(example.label())
 
 
+def build(
+    output: Path,
+    device: str | None,
+    without: str | None = None,
+    epochs: int = EPOCHS,
+    skeleton_recall: float = SKELETON_RECALL,
+) -> Path:
+    dataset_id = 11 + SETS.index(without) if without else 10
+    prepare(dataset_id, "Fundus", cases(without), channels=3)
+    settings = {"local_contrast": True, "epochs": epochs, "skeleton_recall": skeleton_recall}
+    train_and_export(dataset_id, settings, MANIFEST, output, device)
+    return output
+
+
 def main() -> None:
     parser = parser_for(__doc__)
     parser.add_argument("--without", choices=SETS, help="leave this set out")
-    parser.add_argument("--epochs", type=int, default=40, help="of 250 steps")
-    parser.add_argument("--skeleton-recall", type=float, default=0.1)
+    parser.add_argument("--epochs", type=int, default=EPOCHS, help="of 250 steps")
+    parser.add_argument("--skeleton-recall", type=float, default=SKELETON_RECALL)
     parser.add_argument("--name", default="fundus", help="of the model's folder in WORK")
-    arguments = parser.parse_args()
-    dataset_id = 11 + SETS.index(arguments.without) if arguments.without else 10
-    settings = {
-        "local_contrast": True,
-        "epochs": arguments.epochs,
-        "skeleton_recall": arguments.skeleton_recall,
-    }
-    with nnunet_inside(arguments.work):
-        prepare(dataset_id, "Fundus", cases(arguments.without), channels=3)
-        train_and_export(dataset_id, settings, MANIFEST, arguments.work / arguments.name, arguments.device)
+    options = vars(parser.parse_args())
+    with nnunet_inside(work := options.pop("work")):
+        build(work / options.pop("name"), **options)
 
 
 if __name__ == "__main__":

@@ -7,9 +7,11 @@ import click
 from nnunetv2_swinmamba.cli.convert import convert
 from nnunetv2_swinmamba.cli.doctor import doctor
 from nnunetv2_swinmamba.cli.evaluate import evaluate
+from nnunetv2_swinmamba.cli.export import export
+from nnunetv2_swinmamba.cli.measure import measure
 from nnunetv2_swinmamba.cli.plan import plan
-from nnunetv2_swinmamba.cli.predict import export, predict
-from nnunetv2_swinmamba.cli.workflows import crossval, demo
+from nnunetv2_swinmamba.cli.predict import predict
+from nnunetv2_swinmamba.cli.workflows import crossval, demo, finetune
 from nnunetv2_swinmamba.errors import BackendError, InputError
 
 
@@ -25,7 +27,7 @@ class _Commands(click.Group):
 
 @click.group(
     cls=_Commands,
-    commands=[convert, plan, crossval, predict, evaluate, export, demo, doctor],
+    commands=[convert, plan, crossval, finetune, predict, measure, evaluate, export, demo, doctor],
     context_settings={"help_option_names": ["-h", "--help"], "show_default": True},
 )
 @click.version_option(package_name="nnunetv2-swinmamba")

@@ -4,7 +4,7 @@ from typing import Any
 
 import click
 
-from nnunetv2_swinmamba.cli.options import dataset_option, groups_option
+from nnunetv2_swinmamba.cli.options import classes_option, dataset_option, groups_option
 
 _PATH = click.Path(path_type=Path)
 _PROJECTIONS = [f"{scan}({slab})" for scan in ("OCTA", "OCT") for slab in ("ILM_OPL", "FULL", "OPL_BM")]
@@ -91,6 +91,7 @@ def arcade(**options: Any) -> None:
 @_dataset_options
 @click.option("--name", required=True, help="The data set becomes DatasetID_NAME.")
 @groups_option
+@classes_option
 def folder(**options: Any) -> None:
     """Your own images and vessel masks, paired by name. IMAGES and LABELS are folders or zips.
 

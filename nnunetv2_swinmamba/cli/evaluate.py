@@ -3,7 +3,7 @@ from pathlib import Path
 
 import click
 
-from nnunetv2_swinmamba.cli.options import groups_option
+from nnunetv2_swinmamba.cli.options import classes_option, groups_option
 
 _SOURCE = click.Path(exists=True, path_type=Path)
 
@@ -23,6 +23,7 @@ _SOURCE = click.Path(exists=True, path_type=Path)
 )
 @click.option("--compare", type=_SOURCE, help="Other predictions of the same cases, for a paired difference.")
 @groups_option
+@classes_option
 def evaluate(
     predictions: Path,
     references: Path,
@@ -32,8 +33,9 @@ def evaluate(
     field_of_view: Path | None,
     compare: Path | None,
     groups: str | None,
+    classes: str | None,
 ) -> None:
-    """Score vessel masks by Dice, clDice and Betti errors.
+    """Score vessel masks by Dice, clDice, reach and others.
 
     PREDICTIONS and REFERENCES are folders, zips or single files, paired by name. If REFERENCES is a
     converted data set's labelsTr, its images and groups are used without being named.
@@ -69,6 +71,7 @@ def evaluate(
                 field_of_view=field_of_view and opened(field_of_view),
                 images=images and opened(images),
                 groups=groups,
+                classes=classes,
             )
         except PartlyScoredError as error:
             evaluation, unfinished = error.evaluation, error

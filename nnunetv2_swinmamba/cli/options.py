@@ -19,3 +19,17 @@ groups_option = click.option(
     metavar="REGEX|FILE.json",
     help="Each case's patient: the part of its name or path that matches, or a file of {case: group}.",
 )
+classes_option = click.option(
+    "--classes",
+    metavar="NAME=VALUE,...",
+    help="For masks of several classes: each one's value or colour, as in artery=#ff0000,vein=#0000ff.",
+)
+pixel_size_option = click.option(
+    "--pixel-size", type=float, metavar="MM", help="A pixel's side in millimetres.  [default: the file's own]"
+)
+checkpoint_option = click.option(
+    "--checkpoint",
+    type=click.Choice(["final", "best", "latest"]),
+    default="final",
+    help="Of a results folder. The last two also serve a run that has not finished.",
+)

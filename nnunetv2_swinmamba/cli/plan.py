@@ -41,12 +41,13 @@ def overrides_from(assignments: tuple[str, ...], **options: Any) -> dict[str, An
 @click.command()
 @dataset_option
 @click.option("--name", required=True, help="Name of the new plans, for -p.")
+@click.option("--from", "base", default="nnUNetPlans", metavar="PLANS", help="The plans to start from.")
 @setting_options
 @click.option("--overwrite", is_flag=True, help="Replace plans of that name. Trained models are not touched.")
-def plan(dataset_id: int, name: str, overwrite: bool, **settings: Any) -> None:
+def plan(dataset_id: int, name: str, base: str, overwrite: bool, **settings: Any) -> None:
     """Write plans that override training settings.
 
-    Run it after nnUNetv2_plan_and_preprocess. About half an hour on a CPU:
+    Run it after nnUNetv2_plan_and_preprocess. A schedule that suits a CPU:
 
     \b
       swinmamba plan -d 1 --name cpu --epochs 12 --batch-size 1
@@ -54,8 +55,9 @@ def plan(dataset_id: int, name: str, overwrite: bool, **settings: Any) -> None:
     """
     from nnunetv2_swinmamba.training.plans import write_plans
 
-    click.echo(f"Wrote {write_plans(dataset_id, name, overrides_from(**settings), overwrite)}")
-    click.echo(f"Next: nnUNetv2_train {dataset_id} 2d 0 -tr nnUNetTrainerSWinMamba -p {name}")
+    click.echo(f"Wrote {write_plans(dataset_id, name, overrides_from(**settings), overwrite, base)}")
+    trainer = "nnUNetTrainerSWinMamba" + "_StockNetwork" * ("ResEnc" in base)
+    click.echo(f"Next: nnUNetv2_train {dataset_id} 2d 0 -tr {trainer} -p {name}")
     click.echo("Without a GPU, add -device cpu.")
     click.echo(
         "Only the trainers nnUNetTrainerSWinMamba* read these settings. To give nnU-Net's own network and "

@@ -2,13 +2,12 @@ import signal
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import click
 
-from nnunetv2_swinmamba.cli.options import device_option, fold_option
+from nnunetv2_swinmamba.cli.options import checkpoint_option, device_option, fold_option, pixel_size_option
 from nnunetv2_swinmamba.errors import InputError, raise_all
 from nnunetv2_swinmamba.inference.options import Options
 
@@ -45,10 +44,24 @@ def _ending_in_order_when_terminated() -> Iterator[None]:
     "inputs", nargs=-1, required=True, type=click.Path(exists=True, readable=False, path_type=Path)
 )
 @click.option(
-    "-m", "--model", required=True, help="fundus, octa, an nnU-Net results folder or an exported folder."
+    "-m",
+    "--model",
+    required=True,
+    help="fundus, octa, coronary, an nnU-Net results folder or an exported folder.",
 )
 @click.option("-o", "--output", required=True, type=click.Path(file_okay=False, path_type=Path))
+@click.option("--measure", is_flag=True, help="Also measure calibre, tortuosity and branching.")
+@pixel_size_option
+@click.option(
+    "--format",
+    "file_format",
+    type=click.Choice(["png", "nifti", "tiff"]),
+    default="png",
+    help="The last two write one stack of masks for each file, with its geometry.",
+)
+@click.option("--force", is_flag=True, help="Also segment pictures that look like another kind.")
 @fold_option
+@checkpoint_option
 @device_option
 @click.option("--probabilities", is_flag=True, help="Also write vessel probabilities, as 16-bit PNG.")
 @click.option("--windows", is_flag=True, help="Also draw the learned serpentine windows over each image.")
@@ -81,16 +94,14 @@ def predict(
     inputs: tuple[Path, ...],
     model: str,
     output: Path,
-    probabilities: bool,
-    windows: bool,
-    overwrite: bool,
+    pixel_size: float | None,
     num_parts: int,
     part_id: int,
     **options: Any,
 ) -> None:
     """Segment the vessels in images, folders or zips.
 
-    Writes OUT/masks, OUT/overlays and a record of the run.
+    Writes OUT/masks, OUT/overlays, OUT/images.csv and OUT/report.html.
 
     \b
       swinmamba predict photo.jpg -m fundus -o out
@@ -102,43 +113,22 @@ def predict(
         )
     _refuse_if_all_unreadable(inputs)
 
-    from nnunetv2_swinmamba.inference.batch import predict_files
+    from nnunetv2_swinmamba.files.spacing import Spacing
+    from nnunetv2_swinmamba.inference.batch import Wishes, predict_files
     from nnunetv2_swinmamba.inference.output_folder import Part
     from nnunetv2_swinmamba.inference.segmenter import Segmenter
+    from nnunetv2_swinmamba.ops.memory import keep_freed_memory
 
-    extras = [kind for kind, wanted in (("probabilities", probabilities), ("windows", windows)) if wanted]
+    keep_freed_memory()
+    wishes = Wishes(
+        spacing=None if pixel_size is None else Spacing.given(pixel_size),
+        part=Part(part_id, num_parts),
+        **{name: options.pop(name) for name in Wishes._fields if name in options},
+    )
     segmenter = Segmenter.load(model, progress=sys.stderr.isatty(), **options)
     click.echo(
         f"Using fold {', '.join(segmenter.model.networks)} of {segmenter.model.source} on {segmenter.device}."
     )
     with _ending_in_order_when_terminated():
-        count = predict_files(segmenter, inputs, output, extras, overwrite, Part(part_id, num_parts))
-    click.echo(f"Masks in {output / 'masks'}: {count}")
-
-
-@click.command()
-@click.argument("model")
-@click.option("-o", "--output", required=True, type=click.Path(path_type=Path), help="A new folder.")
-@fold_option
-@click.option("--float16", is_flag=True, help="Half the size, with weights rounded.")
-@click.option(
-    "--field-diameter",
-    type=float,
-    help="For fundus models: the round field's, in pixels of the training images. Inputs get scaled to it.",
-)
-def export(
-    model: str, output: Path, folds: tuple[str, ...], float16: bool, field_diameter: float | None
-) -> None:
-    """Save a model as a small folder that is safe to share.
-
-    \b
-      swinmamba export $nnUNet_results/Dataset001_DCA1/nnUNetTrainerSWinMamba__cpu__2d -o my-model
-    """
-    from nnunetv2_swinmamba.models.export import export_model
-    from nnunetv2_swinmamba.models.loading import load_model
-
-    loaded = load_model(model, folds)
-    if field_diameter is not None:
-        loaded = replace(loaded, manifest=loaded.manifest.changed(field_diameter=field_diameter))
-    export_model(loaded, output, float16)
-    click.echo(f"Exported fold {', '.join(loaded.networks)} to {output}")
+        count = predict_files(segmenter, inputs, output, wishes)
+    click.echo(f"Masks in {output / 'masks'}: {count}. To look through them, open {output / 'report.html'}")

@@ -3,7 +3,7 @@ from typing import Any
 
 import click
 
-from nnunetv2_swinmamba.cli.options import dataset_option, device_option
+from nnunetv2_swinmamba.cli.options import classes_option, dataset_option, device_option, groups_option
 from nnunetv2_swinmamba.cli.plan import overrides_from, setting_options
 
 
@@ -52,3 +52,30 @@ def demo(output: Path, device: str | None) -> None:
     click.echo(run_demo(output, choose_device(device), click.echo).table())
     click.echo(f"Picture: {output / PICTURE} (blue: found, red: missed, yellow: false)")
     click.echo(f"Report: {output / 'report' / 'report.html'}")
+
+
+@click.command()
+@click.argument("images", type=click.Path(exists=True, path_type=Path))
+@click.argument("labels", type=click.Path(exists=True, path_type=Path))
+@click.option("-m", "--model", required=True, help="fundus, octa, coronary, or a model's folder.")
+@click.option(
+    "-o", "--output", required=True, type=click.Path(file_okay=False, path_type=Path), help="A new folder."
+)
+@click.option("--steps", type=click.IntRange(min=1), default=1000, help="Of one crop each.")
+@groups_option
+@classes_option
+@device_option
+def finetune(**options: Any) -> None:
+    """Adapt a model to your own labelled images.
+
+    A fifth of them is held out, and scored before and after. Run it again to go on where it stopped.
+
+    \b
+      swinmamba finetune photos/ masks/ -m fundus -o my-model
+    """
+    from nnunetv2_swinmamba.workflows import finetune as workflow
+
+    before, after = workflow.finetune(workflow.Request(**options), click.echo)
+    if after["dice"] < before["dice"]:
+        click.echo(f"The held-out images got worse. Keep {options['model']}, or label more images.")
+    click.echo(f"Next: swinmamba predict IMAGES -m {options['output']} -o OUT")

@@ -10,14 +10,22 @@ import numpy as np
 from pydantic import BaseModel
 
 from nnunetv2_swinmamba.errors import InputError
+from nnunetv2_swinmamba.files.classes import Classes, numbered, read_classes
 from nnunetv2_swinmamba.files.discovery import find_images
-from nnunetv2_swinmamba.files.images import read_image
+from nnunetv2_swinmamba.files.images import read_channel_files
 from nnunetv2_swinmamba.files.json_files import read_json_as
+from nnunetv2_swinmamba.files.mask_notes import read_notes
+from nnunetv2_swinmamba.files.masks import read_mask
 from nnunetv2_swinmamba.files.names import output_names, stem
 from nnunetv2_swinmamba.files.pairing import Folders, crossing_folders, match_files
-from nnunetv2_swinmamba.files.prediction_record import MASKS_FOLDER, check_made_by_one_run, read_record
+from nnunetv2_swinmamba.files.prediction_record import (
+    FRAMES_FOLDER,
+    MASKS_FOLDER,
+    check_made_by_one_run,
+    masks_within,
+    read_record,
+)
 
-SEVERAL_CLASSES_ADVICE = "For several classes, use nnU-Net's own nnUNetv2_evaluate_folder."
 _CHANNEL_FILE = re.compile(r"(?P<case>.+)_\d{4}")
 
 
@@ -31,14 +39,21 @@ class Case:
     image_files: tuple[Path, ...] = ()
     group: str | None = None
     fold: int | None = None
+    classes: Classes | None = None
+
+    def read_labels(self, path: Path) -> np.ndarray:
+        """One of its masks: boolean, or the classes' numbers."""
+        if not self.classes:
+            return read_mask(path)
+        try:
+            return read_classes(path, self.classes)
+        except InputError:
+            if path == self.reference or set(self.classes.values()) & set(range(len(self.classes) + 1)):
+                raise
+            return read_classes(path, numbered(list(self.classes)))  # as nnU-Net writes its predictions
 
     def read_image(self) -> np.ndarray:
-        """Three channel files are red, green and blue. Of any other number, the first is shown."""
-        if len(self.image_files) == 3:
-            channels = [read_image(path) for path in self.image_files]
-            if channels[0].ndim == 2 and len({(each.shape, each.dtype) for each in channels}) == 1:
-                return np.dstack(channels)
-        return read_image(self.image_files[0])
+        return read_channel_files(self.image_files)
 
 
 class _Labels(BaseModel):
@@ -48,7 +63,8 @@ class _Labels(BaseModel):
 class CaseFinder:
     """Collects `problems` instead of raising them, so that they are named together with unreadable files."""
 
-    def __init__(self, references: Path) -> None:
+    def __init__(self, references: Path, classes: Classes | None) -> None:
+        self.classes = classes
         self.problems: list[str] = []
         self.input_files: set[Path] = set()
         self.reference_files: list[Path] = []
@@ -61,9 +77,11 @@ class CaseFinder:
         given = (predictions, self._references, other, field_of_view, images)
         self._sources = [source for source in given if source is not None]
         if dataset := raw_dataset_of(self._references):
-            self._refuse_several_classes(dataset)
+            self._note_classes(dataset)
         self.reference_files = self._files(self._references)
         reference_of = self._predictions(predictions)
+        if self.classes is None and reference_of and (notes := read_notes(next(iter(reference_of)))):
+            self.classes = numbered(notes.classes) or None
         references = list(reference_of.values())
         other_of = {} if other is None else self._same_cases(other, reference_of)
         view_of = {} if field_of_view is None else self._fields_of_view(field_of_view, references)
@@ -77,6 +95,7 @@ class CaseFinder:
                 other_of.get(ref),
                 view_of.get(ref),
                 images_of.get(ref, ()),
+                classes=self.classes,
             )
             for prediction, ref in reference_of.items()
         ]
@@ -87,9 +106,9 @@ class CaseFinder:
         return files
 
     def _predictions(self, source: Path) -> dict[Path, Path]:
-        self._refuse_several_classes(source)
-        masks = source / MASKS_FOLDER  # as `swinmamba predict` writes them, beside its overlays
-        if masks.is_dir() and masks.resolve() not in map(Path.resolve, self._sources):
+        self._note_classes(source)
+        masks = masks_within(source)
+        if masks.resolve() not in map(Path.resolve, self._sources):
             source = masks
         if source.is_file() and self._references.is_file():
             return {self._files(source)[0]: self._references}
@@ -103,7 +122,7 @@ class CaseFinder:
         """`swinmamba predict` records what a mask's name does not tell: its model, and its image's folder."""
         by_output_folder = defaultdict(list)
         for prediction in reference_of:
-            if prediction.absolute().parent.name == MASKS_FOLDER:
+            if prediction.absolute().parent.name in (MASKS_FOLDER, FRAMES_FOLDER):
                 by_output_folder[prediction.absolute().parents[1]].append(prediction)
         reference_folders = Folders(self.reference_files, self._references)
         for folder, masks in by_output_folder.items():
@@ -160,17 +179,19 @@ class CaseFinder:
         self.problems += doubts
         return dict(pairs)
 
-    def _refuse_several_classes(self, folder: Path) -> None:
+    def _note_classes(self, folder: Path) -> None:
         """One mask may hold a single class of several, so ask nnU-Net's description where there is one."""
         description = folder / "dataset.json"
         if description.is_file():
             self.input_files.add(description)
             labels = read_json_as(description, _Labels).labels
-            if len(labels) > 2:
+            numbers = {name: value for name, value in labels.items() if isinstance(value, int) and value}
+            if "ignore" in labels or (len(labels) > 2 and len(numbers) != len(labels) - 1):
                 raise InputError(
-                    f"{description} has the labels {', '.join(map(str, labels))}, but these scores are for "
-                    f"vessel against background. {SEVERAL_CLASSES_ADVICE}"
+                    f"{description} has regions or an ignore label. Use nnUNetv2_evaluate_folder."
                 )
+            if len(numbers) > 1:
+                self.classes = self.classes or dict(sorted(numbers.items(), key=lambda entry: entry[1]))
 
 
 def raw_dataset_of(references: Path) -> Path | None:

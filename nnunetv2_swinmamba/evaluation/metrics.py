@@ -4,11 +4,12 @@ from dataclasses import dataclass
 
 import numpy as np
 from scipy import ndimage
-from skimage.morphology import skeletonize
+from skimage.morphology import disk, skeletonize
 
 from nnunetv2_swinmamba.errors import InputError
 
 BETTI_TILE_SIZE = 64
+REACH_DISTANCE = 2  # pixels
 _EIGHT_NEIGHBOURS = np.ones((3, 3), bool)
 
 
@@ -25,6 +26,10 @@ class Metric:
 METRICS = {
     "dice": Metric("Dice", 4, higher_is_better=True),
     "cldice": Metric("clDice", 4, higher_is_better=True),
+    "reach": Metric("Reach", 4, higher_is_better=True),
+    "sensitivity": Metric("Sensitivity", 4, higher_is_better=True),
+    "precision": Metric("Precision", 4, higher_is_better=True),
+    "specificity": Metric("Specificity", 4, higher_is_better=True),
     "betti0_error": Metric("Betti-0 error", 2, higher_is_better=False),
     "betti1_error": Metric("Betti-1 error", 2, higher_is_better=False),
     "tiled_betti0_error": Metric("Tiled Betti-0", 3, higher_is_better=False),
@@ -57,9 +62,16 @@ def score_masks(
     prediction, reference = np.logical_and(prediction, inside), np.logical_and(reference, inside)
     whole = _betti_errors(prediction, reference)
     tiled = np.mean([_betti_errors(prediction[tile], reference[tile]) for tile in _tiles(inside)], axis=0)
+    line, found = skeletonize(reference), np.count_nonzero(prediction & reference)
+    predicted, vessel = np.count_nonzero(prediction), np.count_nonzero(reference)
+    background = np.count_nonzero(inside) - vessel
     return {
         "dice": _dice(prediction, reference),
-        "cldice": _centreline_dice(prediction, reference),
+        "cldice": _centreline_dice(prediction, reference, line),
+        "reach": _reach(prediction, line) if vessel else float(not predicted),
+        "sensitivity": float(found / vessel if vessel else not predicted),
+        "precision": float(found / predicted if predicted else not vessel),
+        "specificity": float(1 - (predicted - found) / background if background else 1),
         "betti0_error": float(whole[0]),
         "betti1_error": float(whole[1]),
         "tiled_betti0_error": float(tiled[0]),
@@ -72,12 +84,25 @@ def _dice(prediction: np.ndarray, reference: np.ndarray) -> float:
     return float(2 * (prediction & reference).sum() / total) if total else 1.0
 
 
-def _centreline_dice(prediction: np.ndarray, reference: np.ndarray) -> float:
+def _centreline_dice(prediction: np.ndarray, reference: np.ndarray, reference_line: np.ndarray) -> float:
     if not (prediction & reference).any():
         return _dice(prediction, reference)
     precision = reference[skeletonize(prediction)].mean()
-    sensitivity = prediction[skeletonize(reference)].mean()
+    sensitivity = prediction[reference_line].mean()
     return float(2 * precision * sensitivity / (precision + sensitivity)) if precision + sensitivity else 0.0
+
+
+def _reach(prediction: np.ndarray, line: np.ndarray) -> float:
+    """The share of the reference's centre line that the prediction follows without a break, tree by tree."""
+    rows, columns = np.nonzero(line)
+    padded, kept = np.pad(prediction, REACH_DISTANCE), np.zeros_like(line)
+    kept[line] = np.any(
+        [padded[rows + down, columns + right] for down, right in np.argwhere(disk(REACH_DISTANCE))], 0
+    )
+    trees, stretches = (ndimage.label(pixels, _EIGHT_NEIGHBOURS)[0][kept] for pixels in (line, kept))
+    longest = np.zeros(trees.max(initial=0) + 1, int)
+    np.maximum.at(longest, trees, np.bincount(stretches)[stretches])
+    return float(longest.sum() / len(rows))
 
 
 def _betti_errors(prediction: np.ndarray, reference: np.ndarray) -> np.ndarray:

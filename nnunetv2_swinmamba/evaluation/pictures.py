@@ -9,8 +9,13 @@ from skimage.measure import block_reduce
 
 from nnunetv2_swinmamba.files.images import to_display
 
-# From Okabe and Ito's palette for colour-blind readers. Their order gives the codes 1 to 3.
-COLOURS = {"found": (86, 180, 233), "missed": (213, 94, 0), "false": (240, 228, 66)}
+# From Okabe and Ito's palette for colour-blind readers. Their order gives the codes 1 to 4.
+COLOURS = {
+    "found": (86, 180, 233),
+    "missed": (213, 94, 0),
+    "false": (240, 228, 66),
+    "misclassified": (204, 121, 167),
+}
 LONGEST_PAGE_SIDE = 1024
 _PALETTE = np.array([(0, 0, 0), *COLOURS.values()], np.uint8)
 _BACKDROP_BRIGHTNESS = 0.7
@@ -20,6 +25,8 @@ def error_picture(
     prediction: np.ndarray, reference: np.ndarray, image: np.ndarray | None = None
 ) -> np.ndarray:
     """Draw found vessel in blue, missed vessel in orange-red and false vessel in yellow.
+
+    Where both masks are uint8 class numbers, vessel of the wrong class is purple.
 
     Args:
         prediction: (H, W), where non-zero is vessel.
@@ -55,7 +62,18 @@ def backdrop_as_jpeg(image: np.ndarray) -> bytes:
 
 def _outcome_codes(prediction: np.ndarray, reference: np.ndarray) -> np.ndarray:
     predicted, vessel = prediction.astype(bool), reference.astype(bool)
-    return np.select([predicted & vessel, vessel, predicted], [np.uint8(code) for code in (1, 2, 3)])
+    # Masks of 0 and 255 have one class, however the other mask spells it.
+    has_classes = prediction.dtype == reference.dtype == np.uint8 and 255 not in (
+        prediction.max(),
+        reference.max(),
+    )
+    outcomes = [
+        predicted & vessel & (prediction != reference) & has_classes,
+        predicted & vessel,
+        vessel,
+        predicted,
+    ]
+    return np.select(outcomes, [np.uint8(code) for code in (4, 1, 2, 3)])
 
 
 def _backdrop(image: np.ndarray) -> Image.Image:

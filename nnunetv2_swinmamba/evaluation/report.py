@@ -15,7 +15,7 @@ from nnunetv2_swinmamba.evaluation.results import Evaluation, ScoredCase, Scores
 from nnunetv2_swinmamba.files.atomic import draft_of
 from nnunetv2_swinmamba.files.json_files import write_json
 from nnunetv2_swinmamba.files.locks import locked
-from nnunetv2_swinmamba.files.masks import read_field_of_view, read_mask
+from nnunetv2_swinmamba.files.masks import read_field_of_view
 from nnunetv2_swinmamba.files.spreadsheet import write_csv
 
 REPORT_FILES = ("report.html", "cases.csv", "summary.csv", "scores.json")
@@ -38,8 +38,9 @@ def write_report(evaluation: Evaluation, folder: Path, title: str) -> Path:
         # A file name need not be valid UTF-8.
         with draft_of(page) as draft, draft.open("w", encoding="utf-8", errors="backslashreplace") as file:
             _write_page(evaluation, title, file)
-        write_csv(cases, evaluation.case_records())
-        write_csv(summary, [{"row": row.label} | row.scores for row in evaluation.summary])
+        records = evaluation.case_records()
+        write_csv(cases, records, list(records[0]))
+        write_csv(summary, [{"row": row.label} | row.scores for row in evaluation.summary], ["row", *METRICS])
         write_json(scores, evaluation.as_json())
     return page
 
@@ -67,7 +68,7 @@ def _write_page(evaluation: Evaluation, title: str, file: TextIO) -> None:
         evaluation=evaluation,
         metrics=METRICS,
         tile_size=BETTI_TILE_SIZE,
-        colours=COLOURS,
+        colours=dict(list(COLOURS.items())[: None if evaluation.by_class else -1]),
         worst_first=worst_first,
         # Lazy, so that each picture is written and freed before the next is drawn.
         illustrated=map(_illustrated, tqdm(worst_first, "Drawing", unit="image", disable=None, leave=False)),
@@ -79,13 +80,13 @@ def _illustrated(scored: ScoredCase) -> tuple[ScoredCase, str, list[tuple[str, s
     """The case, its image in base64 (or nothing), and a label, picture and scores for each prediction."""
     case = scored.case
     inside = read_field_of_view(case.field_of_view) if case.field_of_view else True
-    reference = read_mask(case.reference) & inside
+    reference = case.read_labels(case.reference) * inside
     sets = [
         ("Prediction", case.prediction, scored.scores),
         ("Other", case.other_prediction, scored.other_scores),
     ]
     panels = [
-        (label, b64encode(errors_as_png(read_mask(path) & inside, reference)).decode(), scores)
+        (label, b64encode(errors_as_png(case.read_labels(path) * inside, reference)).decode(), scores)
         for label, path, scores in sets
         if path and scores
     ]

@@ -1,7 +1,7 @@
 """The scores of a set of predictions, and what they add up to."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from statistics import fmean, stdev
@@ -22,6 +22,7 @@ class ScoredCase:
     case: Case
     scores: Scores
     other_scores: Scores | None = None
+    by_class: Mapping[str, "ScoredCase"] = field(default_factory=dict)  # the scores above are for any class
 
 
 @dataclass(frozen=True)
@@ -50,6 +51,16 @@ class Evaluation:
     references_without_prediction: int
     input_files: frozenset[Path]
     too_large: tuple[str, ...] = ()  # the cases that memory did not suffice for
+
+    @cached_property
+    def by_class(self) -> dict[str, "Evaluation"]:
+        """Each class against all else. Empty for vessel against background."""
+        return {
+            name: replace(
+                self, cases=tuple(replace(each.by_class[name], case=each.case) for each in self.cases)
+            )
+            for name in self.cases[0].by_class
+        }
 
     @cached_property
     def mean(self) -> Scores:
@@ -101,12 +112,14 @@ class Evaluation:
             if compared.low and compared.high:
                 rows.append(SummaryRow(f"{bootstrap.CONFIDENCE:.0%} CI, from", compared.low, signed=True))
                 rows.append(SummaryRow(f"{bootstrap.CONFIDENCE:.0%} CI, to", compared.high, signed=True))
+        for name, part in self.by_class.items():
+            rows += [row._replace(label=f"{name}: {row.label}") for row in part.summary]
         return rows
 
     @property
     def notes(self) -> list[str]:
         """What a reader needs to know to take the summary for what it is."""
-        notes = []
+        notes = ["Rows that name no class take all classes together as vessel."] if self.by_class else []
         if self.references_without_prediction:
             unscored = _count(self.references_without_prediction, "reference")
             notes.append(f"Not scored: {unscored} without a prediction.")
@@ -157,6 +170,12 @@ class Evaluation:
         if self.comparison:
             method = {"confidence": bootstrap.CONFIDENCE, "resamples": bootstrap.RESAMPLES}
             document["comparison"] = vars(self.comparison) | method | {"seed": bootstrap.SEED}
+        if self.by_class:
+            shared = ("cases", "references_without_prediction", "within_field_of_view")
+            document["classes"] = {
+                name: {key: value for key, value in part.as_json().items() if key not in shared}
+                for name, part in self.by_class.items()
+            }
         return document | {"cases": self.case_records()}
 
     def case_records(self) -> list[dict[str, Any]]:
@@ -171,7 +190,10 @@ class Evaluation:
             }
             known = {key: value for key, value in facts.items() if value is not None}
             other = {f"other_{key}": value for key, value in (scored.other_scores or {}).items()}
-            records.append(known | scored.scores | other)
+            classes = {
+                f"{name}_{key}": each.scores[key] for name, each in scored.by_class.items() for key in METRICS
+            }
+            records.append(known | scored.scores | other | classes)
         return records
 
 

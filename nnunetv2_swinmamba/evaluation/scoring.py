@@ -1,17 +1,20 @@
 """Scoring a set of predictions, one case in memory at a time."""
 
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 from tqdm import tqdm
 
-from nnunetv2_swinmamba.errors import InputError, NotAMaskError, raise_all
-from nnunetv2_swinmamba.evaluation.cases import SEVERAL_CLASSES_ADVICE, Case, CaseFinder, raw_dataset_of
+from nnunetv2_swinmamba.errors import InputError, raise_all
+from nnunetv2_swinmamba.evaluation.cases import Case, CaseFinder, raw_dataset_of
 from nnunetv2_swinmamba.evaluation.metrics import score_masks
 from nnunetv2_swinmamba.evaluation.results import Evaluation, ScoredCase
+from nnunetv2_swinmamba.files.classes import parse_classes
 from nnunetv2_swinmamba.files.groups import GROUPS_FILE, assign_groups, groups_file
-from nnunetv2_swinmamba.files.masks import read_field_of_view, read_mask
+from nnunetv2_swinmamba.files.masks import read_field_of_view
 from nnunetv2_swinmamba.files.names import stem
 
 
@@ -31,6 +34,7 @@ def evaluate_folders(
     field_of_view: Path | None = None,
     images: Path | None = None,
     groups: str | Path | None = None,
+    classes: str | None = None,
 ) -> Evaluation:
     """Score predicted masks against their references. Files pair by name.
 
@@ -42,6 +46,7 @@ def evaluate_folders(
         field_of_view: The part to score: one mask for all cases, or a folder with one for each.
         images: The images, for the report's pictures.
         groups: Each case's patient: a regular expression, or a JSON file of {case: group}.
+        classes: For several, each one's value or colour in the references: "artery=#ff0000,vein=#0000ff".
 
     Raises:
         InputError: It names every file that is unpaired, unreadable or of the wrong size.
@@ -49,7 +54,7 @@ def evaluate_folders(
     Example:
         >>> evaluate_folders(Path("out"), Path("labels")).mean["dice"]
     """
-    finder = CaseFinder(references)
+    finder = CaseFinder(references, parse_classes(classes) if classes else None)
     cases = finder.find(predictions, compare, field_of_view, images)
     problems = finder.problems
     if (dataset := raw_dataset_of(references)) and (dataset / GROUPS_FILE).is_file():
@@ -98,9 +103,7 @@ def _read_and_check(case: Case, problems: list[str]) -> dict[Path, np.ndarray]:
     mask_files = (case.reference, case.prediction, case.other_prediction, case.field_of_view)
     for path in filter(None, mask_files):
         try:
-            arrays[path] = read_field_of_view(path) if path == case.field_of_view else read_mask(path)
-        except NotAMaskError as error:
-            problems += [str(error), SEVERAL_CLASSES_ADVICE]
+            arrays[path] = read_field_of_view(path) if path == case.field_of_view else case.read_labels(path)
         except InputError as error:
             problems.append(str(error))
     sizes = {path: _size(mask) for path, mask in arrays.items()}
@@ -120,10 +123,17 @@ def _read_and_check(case: Case, problems: list[str]) -> dict[Path, np.ndarray]:
 
 def _score(case: Case, masks: dict[Path, np.ndarray]) -> ScoredCase:
     inside = masks[case.field_of_view] if case.field_of_view else None
-    predictions = filter(None, (case.prediction, case.other_prediction))
-    return ScoredCase(
-        case, *(score_masks(masks[path], masks[case.reference], inside) for path in predictions)
-    )
+
+    def scored(select: Callable[[np.ndarray], np.ndarray]) -> ScoredCase:
+        predictions, reference = (
+            filter(None, (case.prediction, case.other_prediction)),
+            select(masks[case.reference]),
+        )
+        scores, *other = (score_masks(select(masks[path]), reference, inside) for path in predictions)
+        return ScoredCase(case, scores, other[0] if other else None)
+
+    by_class = {name: scored(partial(np.equal, number)) for number, name in enumerate(case.classes or (), 1)}
+    return replace(scored(lambda labels: labels), by_class=by_class)
 
 
 def _size(pixels: np.ndarray) -> str:

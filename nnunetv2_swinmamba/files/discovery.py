@@ -2,7 +2,7 @@
 
 import logging
 import re
-from collections.abc import Iterator, Sequence, Set
+from collections.abc import Callable, Iterator, Sequence, Set
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
@@ -16,7 +16,7 @@ logger = logging.getLogger(__name__)
 _SYSTEM_LITTER = {"__macosx", "thumbs.db", "desktop.ini", "dicomdir"}
 # What nnU-Net and `swinmamba predict` write beside their masks.
 _RECORDS = re.compile(
-    r"(dataset|plans|predict_from_raw_data_args|summary)\.json|prediction.*\.jsonl?|images\.csv|.*\.(npz|pkl)"
+    r"(dataset|plans|predict_from_raw_data_args|summary)\.json|prediction.*\.jsonl?|(images|segments|junctions)\.csv|report\.html|.*\.(npz|pkl|geojson)"
 )
 
 
@@ -41,10 +41,13 @@ def find_images(inputs: Sequence[Path], exclude: Sequence[Path] = ()) -> list[Pa
 
 
 @contextmanager
-def images_in(inputs: Sequence[Path], exclude: Sequence[Path]) -> Iterator[dict[Path, Path]]:
+def images_in(
+    inputs: Sequence[Path], exclude: Sequence[Path], narrowed: Callable[[Path], Path] = Path
+) -> Iterator[dict[Path, Path]]:
     """`find_images` for inputs that may also be zips, which stay unpacked until the block ends.
 
     Maps each image's source, the absolute path that the user knows (/data/a.zip/b.png), to its file.
+    `narrowed` picks the part of an input that is searched.
     """
     with ExitStack() as stack:
         opened = {stack.enter_context(unpacked(source)): source for source in dict.fromkeys(inputs)}
@@ -54,7 +57,7 @@ def images_in(inputs: Sequence[Path], exclude: Sequence[Path]) -> Iterator[dict[
             folder = next((folder for folder in file.parents if folder in zips), None)
             return absolute(zips[folder] / file.relative_to(folder) if folder else file)
 
-        yield {source_of(file): file for file in find_images(list(opened), exclude)}
+        yield {source_of(file): file for file in find_images(list(map(narrowed, opened)), exclude)}
 
 
 def _starts_as_image(path: Path) -> bool:

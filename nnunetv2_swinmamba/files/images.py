@@ -6,7 +6,7 @@ say reliably what white is, and z-score normalisation undoes the stretch.
 """
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -28,7 +28,7 @@ def read_frames(path: str | os.PathLike[str]) -> Iterator[np.ndarray]:
     """Read a picture, or each frame of a cine run or stack, as `swinmamba predict` does.
 
     Args:
-        path: A JPEG, PNG, TIFF, BMP, GIF, PGM, PPM, WebP or DICOM file.
+        path: A JPEG, PNG, TIFF, BMP, GIF, PGM, PPM, WebP, DICOM, NIfTI or NRRD file.
 
     Yields:
         Upright (H, W) arrays for grey and (H, W, 3) for colour: uint8, or uint16 for deeper pictures.
@@ -52,6 +52,15 @@ def read_image(path: Path) -> np.ndarray:
     """The canonical form of a file that holds one frame."""
     with open_frames(path) as frames:
         return canonical_image(frames.only())
+
+
+def read_channel_files(files: Sequence[Path]) -> np.ndarray:
+    """Three of nnU-Net's channel files are red, green and blue. Of any other number, the first is read."""
+    if len(files) == 3:
+        channels = list(map(read_image, files))
+        if channels[0].ndim == 2 and len({(each.shape, each.dtype) for each in channels}) == 1:
+            return np.dstack(channels)
+    return read_image(files[0])
 
 
 def as_image(picture: Picture) -> np.ndarray:

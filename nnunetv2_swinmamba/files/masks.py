@@ -1,14 +1,17 @@
 """Reading a mask: which pixels are marked, and whether there are further classes."""
 
+import os
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+from PIL import Image
 from scipy import ndimage
 
 from nnunetv2_swinmamba.errors import InputError, NotAMaskError
 from nnunetv2_swinmamba.files.formats import open_frames
-from nnunetv2_swinmamba.files.images import canonical_image, split_alpha, to_display
+from nnunetv2_swinmamba.files.formats.pillow import pixels_of
+from nnunetv2_swinmamba.files.images import Picture, canonical_image, split_alpha, to_display
 from nnunetv2_swinmamba.files.stamps import stamp_of
 
 # Which side is vessel.
@@ -50,16 +53,28 @@ def read_mask(path: Path) -> np.ndarray:
         InputError: It cannot be read, or does not show which side is vessel.
     """
     with open_frames(path) as frames:
-        bright, is_explicit = _marks(frames.only())
-        share = bright.mean()
-        if share <= _MOST_VESSEL or is_explicit or stamp_of(path):
-            return bright
-        if 0 < 1 - share < _MOST_INK and _bright_corners(bright) >= _LEAST_WHITE_CORNERS:
-            return ~bright
-        raise InputError(
-            f"is {share:.0%} bright, so it may show dense vessels, dark vessels on white, or a field of "
-            "view. If it shows vessels, save it with 1 for vessel and 0 for background"
-        )
+        return mask_in(frames.only(), is_ours=bool(stamp_of(path)))
+
+
+def as_mask(picture: Picture) -> np.ndarray:
+    """`read_mask` for an array or an open Pillow image too."""
+    if isinstance(picture, str | os.PathLike):
+        return read_mask(Path(picture))
+    frame = pixels_of(picture) if isinstance(picture, Image.Image) else np.asarray(picture)
+    return frame if frame.dtype == bool and frame.ndim == 2 and frame.size else mask_in(frame)
+
+
+def mask_in(frame: np.ndarray, is_ours: bool = False) -> np.ndarray:
+    bright, is_explicit = _marks(frame)
+    share = bright.mean()
+    if share <= _MOST_VESSEL or is_explicit or is_ours:
+        return bright
+    if 0 < 1 - share < _MOST_INK and _bright_corners(bright) >= _LEAST_WHITE_CORNERS:
+        return ~bright
+    raise InputError(
+        f"is {share:.0%} bright, so it may show dense vessels, dark vessels on white, or a field of "
+        "view. If it shows vessels, save it with 1 for vessel and 0 for background"
+    )
 
 
 def read_field_of_view(path: Path) -> np.ndarray:
@@ -163,5 +178,5 @@ def _commonest(samples: np.ndarray) -> np.ndarray:
 def _several_classes(values: list[object]) -> NotAMaskError:
     return NotAMaskError(
         f"is not a mask of vessel and background: its commonest values are {', '.join(map(str, values))}. "
-        "If these are classes, save a mask of the vessels alone"
+        "If these are classes, name them with --classes"
     )

@@ -8,7 +8,9 @@ from collections.abc import Collection, Mapping
 from pathlib import Path
 from types import MappingProxyType
 
-IMAGE_SUFFIX = re.compile(r"\.(jpe?g|jfif|png|tiff?|bmp|gif|p[bgpn]m|webp|dcm|dicom|ima)$", re.IGNORECASE)
+IMAGE_SUFFIX = re.compile(
+    r"\.(jpe?g|jfif|png|tiff?|bmp|gif|p[bgpn]m|webp|dcm|dicom|ima|nii(\.gz)?|nrrd)$", re.IGNORECASE
+)
 FRAME_SUFFIX = re.compile(r"_frame\d{3,}$")
 _ZIP_SUFFIX = re.compile(r"\.zip$", re.IGNORECASE)
 

@@ -16,6 +16,7 @@ from nnunetv2_swinmamba.files.json_files import read_json_as
 from nnunetv2_swinmamba.files.stamps import stamp_of
 
 RECORD_FILE, MASKS_FOLDER = "prediction.json", "masks"
+FRAMES_FOLDER = "frames"  # has the PNG masks when MASKS_FOLDER has stacks
 JOURNALS = "prediction.*.jsonl"
 
 
@@ -24,6 +25,15 @@ class ModelFacts(BaseModel):
     trainer: str
     folds: list[str]
     sha256: str
+    classes: list[str] = []  # if there are several
+
+
+class MaskFacts(BaseModel):
+    scale: float
+    confidence: float
+    doubts: list[str]
+    vessel_share: float
+    measurements: list[dict[str, Any]] = []  # a row for each class
 
 
 class Run(BaseModel):
@@ -37,6 +47,10 @@ class Run(BaseModel):
     masks: dict[str, str] = {}  # from a mask's file name to its source
 
     @property
+    def masks_folder(self) -> str:
+        return FRAMES_FOLDER if "format" in self.settings else MASKS_FOLDER
+
+    @property
     def identity(self) -> str:
         """Equal for runs that give the same masks."""
         return json.dumps([self.model.sha256, self.settings])
@@ -48,11 +62,16 @@ class JournalEntry(BaseModel):
     source: str
     mask: str = ""
     stamp: str = ""
+    facts: MaskFacts | None = None
+    keeps_measurements: bool = False
     cause: str = ""
+    is_refusal: bool = False
 
 
 class Record(Run):
     failed: dict[str, str] = {}  # from a source to the cause
+    refused: list[str] = []  # those of them that are of the wrong kind
+    facts: dict[str, MaskFacts] = {}  # by a mask's file name
     earlier: list[Run] = []  # other models or settings, some of whose masks have not been replaced
 
     def sources(self) -> dict[str, str]:
@@ -67,6 +86,8 @@ class Record(Run):
             **run.model_dump(exclude={"masks"}),
             masks=own_masks,
             failed=self.failed,
+            refused=self.refused,
+            facts=self.facts,
             earlier=[each for each in runs if each.identity != run.identity and each.masks],
         )
 
@@ -81,18 +102,41 @@ def read_record(folder: Path) -> Record | None:
         record = read_json_as(folder / RECORD_FILE, Record)
     except InputError:
         raise InputError(f"{folder / RECORD_FILE} is not a record of ours, or is damaged.") from None
+    refused = set(record.refused)
     for entry in entries:
         if entry.cause:
             record.failed[entry.source] = entry.cause
-        elif stamp_of(folder / MASKS_FOLDER / entry.mask) == entry.stamp:
+            (refused.add if entry.is_refusal else refused.discard)(entry.source)
+        elif stamp_of(folder / record.masks_folder / entry.mask) == entry.stamp:
             for run in record.earlier:
                 run.masks.pop(entry.mask, None)
             record.masks[entry.mask] = entry.source
             record.failed.pop(entry.source, None)
+            if entry.facts:
+                # A run that only adds pictures to a mask leaves its measurements as they are.
+                earlier = record.facts.get(entry.mask)
+                if earlier and entry.keeps_measurements:
+                    entry.facts.measurements = earlier.measurements
+                record.facts[entry.mask] = entry.facts
+    record.refused = sorted(refused & record.failed.keys())
     for run in (record, *record.earlier):
-        run.masks = {mask: run.masks[mask] for mask in run.masks if (folder / MASKS_FOLDER / mask).exists()}
+        run.masks = {
+            mask: run.masks[mask] for mask in run.masks if (folder / run.masks_folder / mask).exists()
+        }
     record.earlier = [run for run in record.earlier if run.masks]
+    record.facts = {mask: record.facts[mask] for mask in record.sources() if mask in record.facts}
     return record
+
+
+def masks_within(source: Path) -> Path:
+    """Where the masks are, if this is an output folder of `swinmamba predict`; otherwise itself."""
+    is_stacked = (
+        (source / FRAMES_FOLDER).is_dir()
+        and (record := read_record(source))
+        and record.masks_folder != MASKS_FOLDER
+    )
+    masks = source / (FRAMES_FOLDER if is_stacked else MASKS_FOLDER)
+    return masks if masks.is_dir() else source
 
 
 def _entries(journal: Path) -> list[JournalEntry]:

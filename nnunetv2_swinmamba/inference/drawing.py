@@ -12,19 +12,23 @@ from torch import Tensor
 
 from nnunetv2_swinmamba.errors import InputError
 from nnunetv2_swinmamba.files.images import to_display
-from nnunetv2_swinmamba.inference.segmenter import Segmenter
+from nnunetv2_swinmamba.inference.segmenter import Finding, Segmenter
 from nnunetv2_swinmamba.inference.view import View
-from nnunetv2_swinmamba.network.swtoken import window_corners
 from nnunetv2_swinmamba.network.unet import SWinMambaUNet
+from nnunetv2_swinmamba.ops.patches import window_corners
 
-VESSEL_COLOUR, _OPACITY = (0, 255, 255), 0.65
+# The classes take these in turn.
+CLASS_COLOURS = ((0, 255, 255), (255, 255, 0), (0, 255, 0), (90, 110, 255), (255, 255, 255), (255, 140, 0))
+ADDED_COLOUR, _OPACITY = (255, 0, 255), 0.65
 _AXIS_COLOURS = ((86, 180, 233), (240, 228, 66))
 _LEAST_DRAWING_SIDE = 1200  # pixels: smaller images are enlarged, so that the outlines stay apart
 
 
-def overlay(image: np.ndarray, mask: np.ndarray) -> np.ndarray:
-    picture = to_display(image)
-    picture[mask] = (1 - _OPACITY) * picture[mask] + _OPACITY * np.array(VESSEL_COLOUR)
+def overlay(image: np.ndarray, mask: np.ndarray, added: np.ndarray) -> np.ndarray:
+    picture, is_vessel = to_display(image), mask > 0
+    colours = np.take(CLASS_COLOURS, mask[is_vessel].astype(int) - 1, axis=0, mode="wrap")
+    picture[is_vessel] = (1 - _OPACITY) * picture[is_vessel] + _OPACITY * colours
+    picture[added] = ADDED_COLOUR
     return picture
 
 
@@ -57,9 +61,10 @@ def _tiles(data: Tensor, size: list[int]) -> Iterator[tuple[np.ndarray, Tensor]]
         yield np.array([top, left]), F.pad(tile, (0, size[1] - tile.shape[2], 0, size[0] - tile.shape[1]))
 
 
-def draw_windows(segmenter: Segmenter, image: np.ndarray, mask: np.ndarray) -> np.ndarray:
+def draw_windows(segmenter: Segmenter, image: np.ndarray, finding: Finding) -> np.ndarray:
     """Every patch has two strings. Drawn are those with the most vessel under them that do not overlap."""
-    corners, side = windows_in_image(segmenter, image, segmenter.view(image))
+    corners, side = windows_in_image(segmenter, image, finding.view)
+    mask = finding.mask > 0
     zoom = math.ceil(_LEAST_DRAWING_SIDE / max(mask.shape))
     picture = Image.fromarray(to_display(image)).resize((zoom * mask.shape[1], zoom * mask.shape[0]))
     pen, taken = ImageDraw.Draw(picture), np.zeros_like(mask)

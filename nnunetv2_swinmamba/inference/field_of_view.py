@@ -1,16 +1,15 @@
 """Finding the round field of a fundus photograph."""
 
 import math
-from dataclasses import dataclass
-from itertools import product
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
-from PIL import Image
 from scipy import ndimage
 from scipy.spatial import ConvexHull
 
 from nnunetv2_swinmamba.errors import InputError
+from nnunetv2_swinmamba.inference.frame import Box, find_frame, survey
 from nnunetv2_swinmamba.models.manifest import LEAST_FIELD_DIAMETER
 
 RIM = 0.005  # of the diameter: this much of the field's edge is never marked
@@ -22,7 +21,8 @@ _CORNER_DIVISOR = 50  # a corner, which shows the surround, is the shorter side 
 _DARKEST_QUANTILE = 0.02
 _USUAL_CONTRAST_QUANTILE = 0.9
 _FAINTEST = (0.1, 0.03)  # the field's darkest part as a share of its usual contrast, tried in turn
-_SPECKLE_WIDTH, _LETTERING_WIDTH = 3, 5
+_FAINTEST_ON_FILM, _LEAST_FRAME_FILLED = (0.1, 0.2, 0.35), 0.8
+_LETTERING_WIDTH = 5
 _MOST_CANDIDATES = 4
 
 # Accepting a lit piece as a round field.
@@ -39,30 +39,70 @@ _LEAST_EDGE_POINTS, _LEAST_SHARE_ON_ELLIPSE = 20, 1 / 3
 
 @dataclass(frozen=True)
 class Field:
-    diameter: float
+    """Where vessels can be seen: a photograph's round field, or else a rectangle."""
+
+    diameter: float  # for a rectangle, the side of a square of its area
     outline: np.ndarray  # (points, 2): x and y of a convex polygon, with pixel centres at halves
-    rim: float  # pixels
+    rim: float = 0  # pixels
+
+    @classmethod
+    def filling(cls, box: Box) -> "Field":
+        (top, bottom), (left, right) = ((span.start, span.stop) for span in box)
+        corners = np.array([[left, top], [right, top], [right, bottom], [left, bottom]], float)
+        return cls(math.sqrt((bottom - top) * (right - left)), corners)
+
+    @property
+    def is_round(self) -> bool:
+        return self.rim > 0
 
 
 def find_field(image: np.ndarray) -> Field:
-    """The field may be cut off by the frame or by bars, and its surround may have any one colour."""
-    shrink = math.ceil(max(image.shape[:2]) / _SURVEY_SIDE)
-    planes = (Image.fromarray(plane).convert("F").reduce(shrink) for plane in planes_of(image))
-    small = np.stack([np.asarray(plane) for plane in planes])
-    side = max(1, min(small.shape[1:]) // _CORNER_DIVISOR)
-    ends = np.r_[:side, -side:0]
-    corners = np.median(small[:, ends][:, :, ends], axis=(1, 2))
-    # A figure can have a white margin around the photograph's own dark surround.
-    darkest = np.quantile(small, _DARKEST_QUANTILE, axis=(1, 2))
-    for faintest, surrounds in product(_FAINTEST, ([corners], [corners, darkest])):
-        field = _field_against(small, surrounds, faintest)
-        if field is not None and field.diameter * shrink >= LEAST_FIELD_DIAMETER:
-            return Field(field.diameter * shrink, field.outline * shrink, field.rim * shrink)
+    """`find_round_field`, or an InputError."""
+    if field := find_round_field(image):
+        return field
     raise InputError(
         f"no round field of view of at least {LEAST_FIELD_DIAMETER} pixels was found, so the scale is "
         "unknown. For a crop of a fundus photograph, give the whole field's diameter in pixels with "
         "--field-diameter"
     )
+
+
+def find_round_field(image: np.ndarray) -> Field | None:
+    """The field may be cut off by the frame or by bars, and its surround may be of any colour, or uneven."""
+    if field := _search(image, _FAINTEST, LEAST_FIELD_DIAMETER):
+        return field
+    # Scanned film has a surround that only a higher threshold tells from the field. In a crop, such a
+    # threshold finds the optic disc, so this field must nearly fill the frame.
+    rows, columns = find_frame(image)
+    framed = image[rows, columns]
+    least = max(LEAST_FIELD_DIAMETER, _LEAST_FRAME_FILLED * min(framed.shape[:2]))
+    field = _search(framed, _FAINTEST_ON_FILM, least)
+    return field and replace(field, outline=field.outline + np.array([columns.start, rows.start]))
+
+
+def _search(image: np.ndarray, thresholds: tuple[float, ...], least_diameter: float) -> Field | None:
+    small, shrink = survey(image, _SURVEY_SIDE)
+    side = max(1, min(small.shape[1:]) // _CORNER_DIVISOR)
+    ends = np.r_[:side, -side:0]
+    corners = np.median(small[:, ends][:, :, ends], axis=(1, 2))
+    # A figure can have a white margin around the photograph's own dark surround.
+    darkest = np.quantile(small[:, ::2, ::2], _DARKEST_QUANTILE, axis=(1, 2))
+    for surrounds in ([corners], [corners, darkest]):
+        difference = np.min([np.abs(small - surround[:, None, None]).max(0) for surround in surrounds], 0)
+        contrast = _median_of_three(_median_of_three(difference).T).T
+        without_lettering = ndimage.grey_opening(contrast, _LETTERING_WIDTH)
+        usual = np.quantile(contrast, _USUAL_CONTRAST_QUANTILE)
+        for faintest in thresholds:
+            field = _field_among(without_lettering > faintest * usual, contrast)
+            if field is not None and field.diameter * shrink >= least_diameter:
+                return Field(field.diameter * shrink, field.outline * shrink, field.rim * shrink)
+    return None
+
+
+def _median_of_three(values: np.ndarray) -> np.ndarray:
+    """Down the columns. Once in each direction, it removes speckle far faster than a square median."""
+    padded = np.pad(values, ((1, 1), (0, 0)), "edge")
+    return values.clip(np.minimum(padded[:-2], padded[2:]), np.maximum(padded[:-2], padded[2:]))
 
 
 def whole_frame(image: np.ndarray, diameter: float) -> Field:
@@ -74,23 +114,15 @@ def whole_frame(image: np.ndarray, diameter: float) -> Field:
             f"from the crop's longer side to {_MOST_CROPPING} times its shorter, "
             f"and at least {LEAST_FIELD_DIAMETER}"
         )
-    return Field(diameter, np.array([[0, 0], [width, 0], [width, height], [0, height]], float), 0)
+    return replace(Field.filling((slice(0, height), slice(0, width))), diameter=diameter)
 
 
-def planes_of(image: np.ndarray) -> np.ndarray:
-    return np.moveaxis(np.atleast_3d(image), -1, 0)
-
-
-def _field_against(image: np.ndarray, surrounds: list[np.ndarray], faintest: float) -> Field | None:
-    difference = np.min([np.abs(image - surround[:, None, None]).max(0) for surround in surrounds], 0)
-    contrast = ndimage.median_filter(difference, _SPECKLE_WIDTH)
-    without_lettering = ndimage.grey_opening(contrast, _LETTERING_WIDTH)
-    lit = without_lettering > faintest * np.quantile(contrast, _USUAL_CONTRAST_QUANTILE)
+def _field_among(lit: np.ndarray, contrast: np.ndarray) -> Field | None:
     pieces, count = ndimage.label(lit)
     if not count:
         return None
-    depth = ndimage.distance_transform_edt(np.pad(lit, 1))[1:-1, 1:-1]
-    depths = np.zeros(count)
+    depth = ndimage.distance_transform_cdt(np.pad(lit, 1))[1:-1, 1:-1]
+    depths = np.zeros(count, depth.dtype)
     np.maximum.at(depths, pieces[lit] - 1, depth[lit])
     candidates = np.argsort(-depths)[:_MOST_CANDIDATES]
     thickest = [index + 1 for index in candidates if depths[index] > depths.max() / 2]

@@ -37,22 +37,28 @@ def _shares(spans: Sequence[slice]) -> list[Tensor]:
 
 
 def predict_in_large_tiles(
-    log_odds_of: Callable[[Tensor], Tensor], images: Sequence[Tensor], multiple: int, pixels_in_a_batch: int
+    log_odds_of: Callable[[Tensor], Tensor],
+    images: Sequence[Tensor],
+    classes: int,
+    multiple: int,
+    pixels_in_a_batch: int,
 ) -> list[Tensor]:
-    """Each (channels, H, W) image's log-odds (H, W).
+    """Each (channels, H, W) image's log-odds of each class against the background, (classes, H, W).
 
-    `log_odds_of` takes (batch, channels, h, w) to (batch, h, w). Tiles of one size share a batch, whichever
-    image they come from.
+    `log_odds_of` takes (batch, channels, h, w) to (batch, classes, h, w). Tiles of one size share a batch,
+    whichever image they come from.
     """
-    results = [torch.zeros(image.shape[1:]) for image in images]
+    results = [torch.zeros(classes, *image.shape[1:]) for image in images]
     tiles_by_size = defaultdict(list)
     for image, result in zip(images, results, strict=True):
-        down, across = (tile_spans(side, multiple) for side in result.shape)
+        down, across = (tile_spans(side, multiple) for side in result.shape[1:])
         for (rows, row_shares), (columns, column_shares) in product(
             zip(down, _shares(down), strict=True), zip(across, _shares(across), strict=True)
         ):
-            target = result[rows, columns]
-            tiles_by_size[target.shape].append((image[:, rows, columns], target, row_shares, column_shares))
+            target = result[:, rows, columns]
+            tiles_by_size[target.shape[1:]].append(
+                (image[:, rows, columns], target, row_shares, column_shares)
+            )
     for size, tiles in tiles_by_size.items():
         batch_size = max(1, pixels_in_a_batch // size.numel())
         for first in range(0, len(tiles), batch_size):

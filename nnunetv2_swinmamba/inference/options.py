@@ -15,6 +15,7 @@ class Options:
     mirror: bool = False  # average over the four mirror images, in the sliding window
     connect: bool = True  # join fragments and drop stray islands
     field_diameter: float | None = None  # in pixels, for crops that do not show the round field of view
+    force: bool = False  # segment a picture even if it is of the wrong kind
 
     def __post_init__(self) -> None:
         if self.tile_step is not None and not _LEAST_TILE_STEP <= self.tile_step <= 1:

@@ -10,7 +10,7 @@ import json
 import os
 import shutil
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import NamedTuple
@@ -19,23 +19,28 @@ import numpy as np
 
 from nnunetv2_swinmamba.errors import InputError
 from nnunetv2_swinmamba.files.atomic import clear_leftovers, write_atomically
+from nnunetv2_swinmamba.files.images import read_image
 from nnunetv2_swinmamba.files.json_files import write_json
 from nnunetv2_swinmamba.files.locks import is_locked, locked
 from nnunetv2_swinmamba.files.names import FRAME_SUFFIX, absolute
 from nnunetv2_swinmamba.files.prediction_record import (
+    FRAMES_FOLDER,
     JOURNALS,
     MASKS_FOLDER,
     RECORD_FILE,
     JournalEntry,
+    MaskFacts,
     Record,
     Run,
     read_record,
 )
-from nnunetv2_swinmamba.files.spreadsheet import has_columns, write_csv
 from nnunetv2_swinmamba.files.stamps import stamp_of
+from nnunetv2_swinmamba.inference.summaries import refuse_to_replace_summaries, write_report, write_table
+from nnunetv2_swinmamba.vessels import outputs
 
-KINDS = ("overlays", "probabilities", "windows", MASKS_FOLDER)  # the mask is written last
-TABLE_FILE, _COLUMNS = "images.csv", ("image", "source", "status", "cause")
+MEASURED_KINDS = (outputs.GRAPHS, outputs.PICTURES)
+KINDS = ("overlays", "probabilities", "windows", *MEASURED_KINDS, MASKS_FOLDER)  # the mask is written last
+FOLDERS = (*KINDS, FRAMES_FOLDER)
 
 
 class Part(NamedTuple):
@@ -54,7 +59,7 @@ class OutputFolder:
         self, path: Path, record: Record, journal: Path, kinds: Collection[str], overwrite: bool
     ) -> None:
         self.path, self.kinds, self.overwrite = path, kinds, overwrite
-        self._identity, self._journal = record.identity, journal
+        self._identity, self._journal, self._masks_folder = record.identity, journal, record.masks_folder
         self._masks_by_source: dict[Path, list[str]] = defaultdict(list)
         for mask, source in record.sources().items():
             self._masks_by_source[absolute(Path(source))].append(mask.removesuffix(".png"))
@@ -71,25 +76,35 @@ class OutputFolder:
         digest.update(np.ascontiguousarray(image).data)
         return digest.hexdigest()
 
-    def missing_kinds(self, name: str, stamp: str) -> list[str]:
+    def missing_kinds(self, name: str, stamp: str, measured_stamp: str) -> list[str]:
         """The pictures still to be made. Raises InputError if one would replace what it may not."""
-        stamps = {kind: stamp_of(path) for kind, path in self._paths(name).items() if path.exists()}
+        paths = self._paths(name)
+        stamps = {kind: stamp_of(path) for kind, path in paths.items() if path.exists()}
         for kind, found in stamps.items():
-            path = self._paths(name)[kind]
+            path = paths[kind]
             if found is None and kind in self.kinds:
                 raise InputError(f"{path} exists and is not a result of ours. Choose another output folder")
-            if found not in (None, stamp) and not self.overwrite:
+            if found and not found.startswith(stamp) and not self.overwrite:
                 raise InputError(
                     f"{path} is another image's or model's result. To replace it, pass --overwrite"
                 )
-        return [kind for kind in KINDS if kind in self.kinds and stamps.get(kind) != stamp]
+        wanted = dict.fromkeys(KINDS, stamp) | dict.fromkeys(MEASURED_KINDS, measured_stamp)
+        return [kind for kind in KINDS if kind in self.kinds and stamps.get(kind) != wanted[kind]]
 
-    def save(self, source: Path, name: str, stamp: str, pictures: Mapping[str, bytes]) -> None:
-        self._note(JournalEntry(source=str(source), mask=f"{name}.png", stamp=stamp))
+    def save(
+        self, source: Path, name: str, stamp: str, pictures: Mapping[str, bytes], facts: MaskFacts | None
+    ) -> None:
+        """Without `facts`, the mask keeps those that it has."""
+        keeps = not {MASKS_FOLDER, outputs.GRAPHS} & pictures.keys()
+        self._note(
+            JournalEntry(
+                source=str(source), mask=f"{name}.png", stamp=stamp, facts=facts, keeps_measurements=keeps
+            )
+        )
         for kind, path in self._paths(name).items():
             if kind in pictures:
                 write_atomically(path, pictures[kind])
-            elif stamp_of(path) not in (None, stamp):  # it belongs to the mask that is being replaced
+            elif not (stamp_of(path) or stamp).startswith(stamp):  # it belongs to the mask being replaced
                 path.unlink()
 
     def remove_other_frames(self, source: Path, names: Collection[str]) -> None:
@@ -99,8 +114,23 @@ class OutputFolder:
                 for path in filter(stamp_of, self._paths(name).values()):
                     path.unlink()
 
-    def note_failure(self, source: Path, cause: str) -> None:
-        self._note(JournalEntry(source=str(source), cause=cause))
+    def note_failure(self, source: Path, cause: str, is_refusal: bool) -> None:
+        self._note(JournalEntry(source=str(source), cause=cause, is_refusal=is_refusal))
+
+    def save_stack(
+        self, name: str, frame_names: Sequence[str], source: Path, file_format: str, classes: int
+    ) -> None:
+        """The frames' masks, which have been saved, as one file."""
+        from nnunetv2_swinmamba.files import stacks  # slow to load
+
+        path = self.path / MASKS_FOLDER / f"{name}{stacks.ENDINGS[file_format]}"
+        if path.exists() and not stacks.is_our_stack(path):
+            raise InputError(f"{path} exists and is not a result of ours. Choose another output folder")
+        masks = (read_image(self._paths(frame)[MASKS_FOLDER]) for frame in frame_names)
+        first = read_image(self._paths(frame_names[0])[MASKS_FOLDER])
+        # 3D Slicer takes a label's value for its number.
+        numbers = (mask.clip(max=classes) for mask in masks) if file_format == "nifti" else masks
+        stacks.write_stack(path, numbers, (len(frame_names), *first.shape), source)
 
     def _note(self, entry: JournalEntry) -> None:
         line = json.dumps(entry.model_dump(exclude_defaults=True)).encode() + b"\n"
@@ -111,7 +141,10 @@ class OutputFolder:
                 raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), str(self._journal))
 
     def _paths(self, name: str) -> dict[str, Path]:
-        return {kind: self.path / kind / f"{name}.png" for kind in KINDS}
+        return {kind: self.path / kind / f"{name}.png" for kind in KINDS} | {
+            outputs.GRAPHS: self.path / outputs.GRAPHS / f"{name}{outputs.GRAPH_ENDING}",
+            MASKS_FOLDER: self.path / self._masks_folder / f"{name}.png",
+        }
 
 
 @contextmanager
@@ -131,7 +164,10 @@ def open_output_folder(
         finally:
             with locked(path, wait=True):
                 own_part.close()
-                _save_record(path, read_record(path) or record)
+                record = read_record(path) or record
+                _save_record(path, record)
+                if not any(path.glob(JOURNALS)):  # the last part to end
+                    write_report(path, record)
 
 
 def _lock_folder(journal: Path) -> Path:
@@ -143,8 +179,7 @@ def _is_running(journal: Path) -> bool:
 
 
 def _record_for(folder: Path, run: Run, part: Part, overwrite: bool) -> Record:
-    if (folder / TABLE_FILE).exists() and not has_columns(folder / TABLE_FILE, _COLUMNS):
-        raise InputError(f"{folder / TABLE_FILE} is not a table of ours. Choose another output folder.")
+    refuse_to_replace_summaries(folder)
     earlier = read_record(folder)
     if earlier is None:
         return Record(**run.model_dump())
@@ -155,7 +190,10 @@ def _record_for(folder: Path, run: Run, part: Part, overwrite: bool) -> Record:
     for journal in filter(_is_running, folder.glob(JOURNALS)):
         if not is_same_run or journal.name not in other_parts:
             raise InputError(f"Another run is writing to {folder}. Wait for it to end, or stop it.")
-    if not is_same_run and not overwrite and any((folder / MASKS_FOLDER).glob("*.png")):
+    has_masks = any((folder / earlier.masks_folder).glob("*.png"))
+    if has_masks and earlier.settings.get("format") != run.settings.get("format"):
+        raise InputError(f"{folder} holds masks in another --format. Choose another output folder.")
+    if has_masks and not is_same_run and not overwrite:
         raise InputError(
             f"{folder} holds results of another model or other settings. "
             "Choose another output folder, or pass --overwrite."
@@ -166,19 +204,11 @@ def _record_for(folder: Path, run: Run, part: Part, overwrite: bool) -> Record:
 def _save_record(folder: Path, record: Record) -> None:
     """`record` has the journals merged in, so those of parts that have ended can go."""
     write_json(folder / RECORD_FILE, record.model_dump())
-    rows = [(mask.removesuffix(".png"), source, "done", "") for mask, source in record.masks.items()]
-    rows += [
-        (mask.removesuffix(".png"), source, "earlier run", f"made by {run.model.source} {run.settings}")
-        for run in record.earlier
-        for mask, source in run.masks.items()
-    ]
-    rows += [("", source, "failed", cause) for source, cause in record.failed.items()]
-    rows.sort(key=lambda row: (row[1], row[0]))
-    write_csv(folder / TABLE_FILE, [dict(zip(_COLUMNS, row, strict=True)) for row in rows], _COLUMNS)
+    write_table(folder, record)
     for journal in list(folder.glob(JOURNALS)):
         if not _is_running(journal):
             shutil.rmtree(_lock_folder(journal), ignore_errors=True)
             journal.unlink()
     if not any(folder.glob(JOURNALS)):
-        for kind in KINDS:
+        for kind in FOLDERS:
             clear_leftovers(folder / kind)

@@ -23,11 +23,12 @@ class Preprocessed(NamedTuple):
     is_transposed: bool  # `box` and `shape` then have the picture's columns first
 
     def laid_over_picture(self, probabilities: np.ndarray) -> np.ndarray:
+        """(classes, h, w) -> (classes, H, W)."""
         whole = probabilities
-        if probabilities.shape != self.shape:
-            whole = np.zeros(self.shape, np.float32)
-            whole[self.box] = probabilities
-        return whole.T if self.is_transposed else whole
+        if probabilities.shape[1:] != self.shape:
+            whole = np.zeros((len(probabilities), *self.shape), np.float32)
+            whole[:, *self.box] = probabilities
+        return whole.swapaxes(1, 2) if self.is_transposed else whole
 
 
 def preprocess(image: np.ndarray, description: Description) -> Preprocessed:

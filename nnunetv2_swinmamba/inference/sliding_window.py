@@ -36,7 +36,7 @@ class SlidingWindow:
             self._predictors.append(predictor)
 
     def log_odds(self, image: Tensor) -> Tensor:
-        """(channels, H, W) -> (H, W). The folds are averaged in half precision, as nnU-Net does it."""
+        """(channels, H, W) -> (classes, H, W). As in nnU-Net, folds are averaged in half precision."""
         folds = [each.predict_sliding_window_return_logits(image[:, None]).cpu() for each in self._predictors]
-        background, vessel = (sum(folds[1:], folds[0]) / len(folds))[:, 0].float()
-        return vessel - background
+        logits = (sum(folds[1:], folds[0]) / len(folds))[:, 0].float()
+        return logits[1:] - logits[0]

@@ -10,7 +10,7 @@ from pydantic import BaseModel, ConfigDict
 from nnunetv2_swinmamba.errors import InputError
 from nnunetv2_swinmamba.files.json_files import parse_as
 
-FINAL_CHECKPOINT = "checkpoint_final.pth"
+CHECKPOINTS = ("final", "best", "latest")
 
 # nnU-Net's checkpoints hold its log as NumPy scalars, which NumPy 1 and 2 pickle under different names.
 _make_scalar = np.float32(0).__reduce__()[0]

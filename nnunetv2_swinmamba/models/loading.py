@@ -17,7 +17,7 @@ from nnunetv2_swinmamba.errors import InputError
 from nnunetv2_swinmamba.files.dataset_json import DATASET_FILE
 from nnunetv2_swinmamba.files.json_files import parse_as, read_json, read_json_as
 from nnunetv2_swinmamba.models.building import build_network
-from nnunetv2_swinmamba.models.checkpoints import FINAL_CHECKPOINT, read_checkpoint
+from nnunetv2_swinmamba.models.checkpoints import CHECKPOINTS, read_checkpoint
 from nnunetv2_swinmamba.models.manifest import MANIFEST_FILE, Description, Manifest
 from nnunetv2_swinmamba.network.architecture import Architecture
 from nnunetv2_swinmamba.network.unet import SWinMambaUNet
@@ -51,6 +51,8 @@ class Model:
         digest = hashlib.sha256(json.dumps(manifest.description.model_dump(), sort_keys=True).encode())
         if manifest.field_diameter:
             digest.update(f"{manifest.field_diameter:g}".encode())
+        if manifest.modality:
+            digest.update(manifest.modality.model_dump_json().encode())
         if manifest.connection != Limits():
             digest.update(repr(manifest.connection).encode())
         for network in self.networks.values():
@@ -65,13 +67,24 @@ def weights_file(folder: Path, fold: str) -> Path:
     return folder / f"fold_{fold}.safetensors"
 
 
-def load_model(model: str | os.PathLike[str], folds: Sequence[int | str] | None = None) -> Model:
-    """`model` is a results folder or one of its folds, an exported folder, or a shipped model's name."""
+def load_model(
+    model: str | os.PathLike[str], folds: Sequence[int | str] | None = None, checkpoint: str = "final"
+) -> Model:
+    """`model` is a results folder or one of its folds, an exported folder, or a shipped model's name.
+
+    `checkpoint` is one of CHECKPOINTS. A results folder has the other two before its training ends.
+    """
+    if checkpoint not in CHECKPOINTS:
+        raise InputError(f"The checkpoint is one of {', '.join(CHECKPOINTS)}, not {checkpoint!r}.")
     folder, wanted = _locate(model), [str(fold) for fold in folds or ()]
     if folder.name.startswith("fold_") and (folder.parent / PLANS_FILE).is_file():
         folder, wanted = folder.parent, wanted or [folder.name.removeprefix("fold_")]
     try:
-        return (_load_exported if (folder / MANIFEST_FILE).is_file() else _load_results)(folder, wanted)
+        if not (folder / MANIFEST_FILE).is_file():
+            return _load_results(folder, wanted, f"checkpoint_{checkpoint}.pth")
+        if checkpoint != "final":
+            raise InputError("an exported model has no checkpoints to choose from")
+        return _load_exported(folder, wanted)
     except InputError as error:
         raise InputError(f"Cannot use the model {folder}: {error}") from None
     except (RuntimeError, SafetensorError) as error:  # weights that are cut short, or of another network
@@ -81,7 +94,7 @@ def load_model(model: str | os.PathLike[str], folds: Sequence[int | str] | None 
 def _locate(model: str | os.PathLike[str]) -> Path:
     shipped = {file.parent.name: file.parent for file in SHIPPED_MODELS.glob(f"*/{MANIFEST_FILE}")}
     folder = Path(model).expanduser()
-    if any((folder / name).is_file() for name in (MANIFEST_FILE, PLANS_FILE, FINAL_CHECKPOINT)):
+    if any(any(folder.glob(name)) for name in (MANIFEST_FILE, PLANS_FILE, "checkpoint_*.pth")):
         return folder.resolve()
     if str(model) in shipped:  # even beside a folder of pictures that has the same name
         return shipped[str(model)]
@@ -97,8 +110,6 @@ def _locate(model: str | os.PathLike[str]) -> Path:
 
 
 def _choose_folds(available: Collection[str], wanted: Sequence[str]) -> list[str]:
-    if not available:
-        raise InputError(f"no fold has finished training (there is no fold_*/{FINAL_CHECKPOINT})")
     if missing := [fold for fold in wanted if fold not in available]:
         raise InputError(f"it has the finished folds {', '.join(available)}, not {', '.join(missing)}")
     # As in nnU-Net, the model trained on all cases joins no ensemble unasked.
@@ -106,22 +117,28 @@ def _choose_folds(available: Collection[str], wanted: Sequence[str]) -> list[str
 
 
 def _untrained_network(description: Description) -> nn.Module:
-    with torch.random.fork_rng(
-        devices=[]
-    ):  # building draws weights, and the caller's numbers must not change
+    # Building draws weights, and the caller's random numbers must not change.
+    with torch.random.fork_rng(devices=[]):
         try:
             return build_network(
-                description.planned.model_dump(by_alias=True), description.channels, 2
+                description.planned.model_dump(by_alias=True),
+                description.channels,
+                1 + len(description.classes),
             ).eval()
         except (TypeError, AssertionError) as error:  # how nnU-Net's networks refuse their arguments
             raise InputError(f"its plans describe no network: {error}") from error
 
 
-def _load_results(folder: Path, wanted: Sequence[str]) -> Model:
+def _load_results(folder: Path, wanted: Sequence[str], checkpoint_file: str) -> Model:
     files = {
         file.parent.name.removeprefix("fold_"): file
-        for file in sorted(folder.glob(f"fold_*/{FINAL_CHECKPOINT}"))
+        for file in sorted(folder.glob(f"fold_*/{checkpoint_file}"))
     }
+    if not files:
+        raise InputError(
+            f"no fold has finished training (there is no fold_*/{checkpoint_file}). "
+            "For a run that is under way, add --checkpoint best"
+        )
     plans, dataset = read_json(folder / PLANS_FILE), read_json_as(folder / DATASET_FILE, dict[str, Any])
     networks = {}
     for fold in _choose_folds(files, wanted):

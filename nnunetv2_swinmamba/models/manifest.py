@@ -1,12 +1,14 @@
 """All that differs between models but their weights, checked so that a stranger's files can name no code."""
 
 from functools import cached_property
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
     BaseModel,
     ConfigDict,
     Field,
+    NonNegativeFloat,
+    PositiveFloat,
     PositiveInt,
     StringConstraints,
     field_validator,
@@ -22,6 +24,7 @@ MANIFEST_FILE = "model.json"
 LEAST_FIELD_DIAMETER, MOST_FIELD_DIAMETER = 100, 5000  # pixels
 SCALE_FREE_NORMALISATIONS = {"ZScoreNormalization", "RescaleTo01Normalization"}
 PLAIN_UNET = "dynamic_network_architectures.architectures.unet.PlainConvUNet"
+Kind = Literal["fundus", "octa", "coronary"]
 
 # nnU-Net imports and calls whatever the plans name.
 _KNOWN_NAMES = {
@@ -89,9 +92,14 @@ class _Dataset(BaseModel):
     channel_names: dict[str, str]
     labels: dict[str, int | list[int]]
 
-    def classes(self) -> set[int]:
-        values = [value for name, value in self.labels.items() if name != "ignore"]
-        return {label for value in values for label in (value if isinstance(value, list) else [value])}
+    def classes(self) -> dict[int, str]:
+        """In order. A region of several labels counts as -1."""
+        numbers = {
+            name: value if isinstance(value, int) else value[0] if len(value) == 1 else -1
+            for name, value in self.labels.items()
+            if name != "ignore"
+        }
+        return dict(sorted((number, name) for name, number in numbers.items()))
 
 
 class Description(BaseModel):
@@ -118,8 +126,8 @@ class Description(BaseModel):
                 f"its plans name code that is not run from here: {', '.join(unknown)}. "
                 "If you trust the model, use nnUNetv2_predict"
             )
-        if dataset.classes() != {0, 1}:
-            raise ValueError("it has several classes. Use nnUNetv2_predict")
+        if list(dataset.classes()) != list(range(max(2, len(dataset.classes())))):
+            raise ValueError("its labels are regions, or not the numbers from 0 on. Use nnUNetv2_predict")
         if self.channels not in (1, 3):
             raise ValueError(
                 f"it takes {self.channels} channels, and pictures have 1 or 3. Use nnUNetv2_predict"
@@ -147,6 +155,29 @@ class Description(BaseModel):
     def channels(self) -> int:
         return len(self.dataset["channel_names"])
 
+    @cached_property
+    def classes(self) -> list[str]:
+        """The names of the labels from 1 on."""
+        return list(_Dataset.model_validate(self.dataset).classes().values())[1:]
+
+
+class Modality(BaseModel):
+    """What a model knows of its kind of picture. Lengths are in the pixels that the network sees."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    kind: Kind | None  # other kinds are refused; None accepts all
+    # Without a round field, the picture is first tried at this side (of a square of the same area).
+    side: Annotated[float, Field(ge=LEAST_FIELD_DIAMETER, le=MOST_FIELD_DIAMETER)]
+    thickness: PositiveFloat  # of the usual mask: see `inference.scaling.thickness_of`
+    tolerance: Annotated[
+        float, Field(gt=1)
+    ]  # a mask may be this many times thicker or thinner at a right scale
+    # Below these, a result is doubtful.
+    least_density: PositiveFloat
+    least_sharpness: NonNegativeFloat
+    least_confidence: NonNegativeFloat
+
 
 class Manifest(BaseModel):
     """The content of an exported model's model.json. A results folder implies one."""
@@ -154,9 +185,11 @@ class Manifest(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")
 
     format_version: int = FORMAT_VERSION
-    folds: list[Annotated[str, StringConstraints(pattern=r"^[\w .-]+$")]]
+    folds: Annotated[list[Annotated[str, StringConstraints(pattern=r"^[\w .-]+$")]], Field(min_length=1)]
     # In pixels, of the round field of view in the training images. Without it, images keep their size.
     field_diameter: float | None = None
+    # With it, the picture is found within its surround, scaled and checked.
+    modality: Modality | None = None
     connection: Limits = Limits()
     description: Description
 

@@ -4,15 +4,13 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from nnunetv2_swinmamba.ops.local_norm import Neighbourhoods, at_each_pixel
 from nnunetv2_swinmamba.ops.median import median_filter
 
+LEAST_SIDE = 32
 # Medians are taken over a square of cells: (side of a cell in pixels, side of the square in cells).
 _BACKGROUND, _NEIGHBOURHOOD = (4, 11), (8, 7)
-_RELATIVE_FLOOR, _ABSOLUTE_FLOOR = (
-    0.3,
-    1e-3,
-)  # under the usual departure: keeps flat parts from becoming noise
+# A floor under the usual departure keeps flat parts from becoming noise.
+_RELATIVE_FLOOR, _ABSOLUTE_FLOOR = 0.3, 1e-3
 _LINEAR_RANGE = 3  # usual departures; beyond that the result grows like a logarithm
 
 
@@ -22,14 +20,13 @@ def _local_median(images: Tensor, cell: int, cells: int) -> Tensor:
     return F.interpolate(median_filter(means, cells), images.shape[2:], mode="bilinear")
 
 
-def local_contrast(images: Tensor, grid: Neighbourhoods | None = None) -> Tensor:
+def local_contrast(images: Tensor) -> Tensor:
     """Each channel's departure from its background, over the usual departure nearby.
 
-    (batch, C, H, W), z-scored, with sides of at least 32. What is wider than about 20 pixels is background.
-    With a `grid`, the floor follows each pixel's neighbourhood instead of the whole image.
+    (batch, C, H, W), z-scored, with sides of at least LEAST_SIDE.
+    What is wider than about 20 pixels is background.
     """
     detail = images - _local_median(images, *_BACKGROUND)
     usual = _local_median(detail.abs(), *_NEIGHBOURHOOD)
-    average = usual.mean((2, 3), keepdim=True) if grid is None else at_each_pixel(grid.means(usual), usual)
-    floor = _RELATIVE_FLOOR * average + _ABSOLUTE_FLOOR
+    floor = _RELATIVE_FLOOR * usual.mean((2, 3), keepdim=True) + _ABSOLUTE_FLOOR
     return torch.asinh(detail / (_LINEAR_RANGE * (usual + floor)))

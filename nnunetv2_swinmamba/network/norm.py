@@ -2,14 +2,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from nnunetv2_swinmamba.ops.local_norm import EPSILON
-
-
-def instance_norm(features: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
-    precise = features.to(torch.promote_types(features.dtype, torch.float32))
-    variance, mean = torch.var_mean(precise, (2, 3), keepdim=True, correction=0)
-    scale = weight[:, None, None] * (variance + EPSILON).rsqrt()
-    return ((precise - mean) * scale + bias[:, None, None]).to(features.dtype)
+from nnunetv2_swinmamba.ops.norm import EPSILON, instance_norm
 
 
 class InstanceNorm(nn.Module):

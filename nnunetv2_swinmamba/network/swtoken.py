@@ -34,14 +34,3 @@ class SWToken(nn.Module):
         centre = torch.zeros_like(before[..., :1])
         drift = torch.cat([before.flip(-1).cumsum(-1).flip(-1), centre, after.cumsum(-1)], -1)
         return Strings(drift, self.window, self.stride)
-
-
-def window_corners(strings: Strings) -> Tensor:
-    """Each window's top-left row and column in its feature map, (batch, h, w, axis, L, 2)."""
-    drift = strings.drift
-    _, rows, columns, _, length = drift.shape
-    down, across = drift.unbind(3)
-    along = (strings.stride * (torch.arange(length, device=drift.device) - length // 2)).expand_as(down)
-    offsets = torch.stack([torch.stack([along, down], -1), torch.stack([across, along], -1)], 3)
-    patches = torch.cartesian_prod(*(torch.arange(side, device=drift.device) for side in (rows, columns)))
-    return strings.window * patches.view(rows, columns, 1, 1, 2) + offsets

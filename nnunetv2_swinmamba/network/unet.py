@@ -12,12 +12,12 @@ from torch import Tensor, nn
 from nnunetv2_swinmamba.network.architecture import Architecture, Variant, round_up
 from nnunetv2_swinmamba.network.block import RasterBlock, SWinMambaBlock
 from nnunetv2_swinmamba.network.finite import require_finite
-from nnunetv2_swinmamba.network.local_contrast import local_contrast
+from nnunetv2_swinmamba.network.local_contrast import LEAST_SIDE, local_contrast
 from nnunetv2_swinmamba.network.norm import InstanceNorm
 from nnunetv2_swinmamba.network.trained_with import TrainedWith
 from nnunetv2_swinmamba.ops.backends import backend_for
 from nnunetv2_swinmamba.ops.interface import Strings
-from nnunetv2_swinmamba.ops.local_norm import LEAKY_SLOPE, Neighbourhoods
+from nnunetv2_swinmamba.ops.norm import LEAKY_SLOPE
 
 
 class _Stage(nn.Sequential):
@@ -33,18 +33,16 @@ class _Stage(nn.Sequential):
             nn.LeakyReLU(LEAKY_SLOPE),
         )
 
-    def forward(  # type: ignore[override]
-        self, features: Tensor, grid: Neighbourhoods | None
-    ) -> tuple[Tensor, Strings | None]:
-        strings = None
+    def forward(self, features: Tensor) -> tuple[Tensor, Strings | None]:
+        strings, is_fused = None, not torch.is_grad_enabled()
         for layer in self:
             if isinstance(layer, SWinMambaBlock):
                 features, strings = layer(features)
-            elif grid is not None and isinstance(layer, InstanceNorm):
+            elif is_fused and isinstance(layer, InstanceNorm):
                 features = backend_for(features.device).normalise_and_activate(
-                    features, layer.weight, layer.bias, grid
+                    features, layer.weight, layer.bias
                 )
-            elif grid is None or not isinstance(layer, nn.LeakyReLU):
+            elif not (is_fused and isinstance(layer, nn.LeakyReLU)):
                 features = layer(features)
         return features, strings
 
@@ -101,21 +99,24 @@ class SWinMambaUNet(nn.Module):
         self.head = nn.Sequential(OrderedDict(seg_layers=_Classifier(widths[0], num_classes, architecture)))
 
     def forward(
-        self, images: Tensor, crop_size: tuple[int, int] | None = None, with_strings: bool = False
+        self, images: Tensor, with_strings: bool = False
     ) -> Tensor | tuple[Tensor, dict[int, Strings]]:
         """Z-scored images (batch, input_channels, H, W) -> logits (batch, num_classes, H, W).
 
-        For images larger than the training crops, give those crops' `crop_size`. Each pixel is then
-        normalised by its neighbourhood, much as it was in training, instead of by the whole image.
         `with_strings` also returns where each block's windows lay, by the block's stage.
         """
         height, width = images.shape[-2:]
-        grid = Neighbourhoods.for_crops((height, width), crop_size) if crop_size else None
         if self.architecture.local_contrast:
-            images = local_contrast(images, grid)
+            margins: list[Any] = [
+                0,
+                torch.sym_max(0, LEAST_SIDE - width),
+                0,
+                torch.sym_max(0, LEAST_SIDE - height),
+            ]
+            images = local_contrast(F.pad(images, margins))
         overflows_float16 = self.architecture.variant != "baseline" and not self.architecture.output_norm
         with torch.autocast(images.device.type, enabled=False) if overflows_float16 else nullcontext():
-            logits, strings = self._logits(self._padded(images), grid)
+            logits, strings = self._logits(self._padded(images))
         logits = logits[..., :height, :width].contiguous()
         if self.check_finite and not self.training:
             require_finite(logits)
@@ -125,19 +126,19 @@ class SWinMambaUNet(nn.Module):
         height, width = images.shape[-2:]
         multiple = self.architecture.size_multiple
         least_width = 2 ** len(self.encoder)  # the last stage needs two pixels to normalise
-        right = round_up(max(width, least_width), multiple) - width
+        right = round_up(torch.sym_max(width, least_width), multiple) - width
         below = round_up(height, multiple) - height
         # Channels last is what the blocks need, and the faster layout for convolutions.
         return F.pad(images, (0, right, 0, below)).clone(memory_format=torch.channels_last)
 
-    def _logits(self, features: Tensor, grid: Neighbourhoods | None) -> tuple[Tensor, dict[int, Strings]]:
+    def _logits(self, features: Tensor) -> tuple[Tensor, dict[int, Strings]]:
         skips, strings_by_stage = [], {}
         for number, stage in enumerate(self.encoder):
-            features, strings = stage(features, grid)
+            features, strings = stage(features)
             skips.append(features)
             if strings is not None:
                 strings_by_stage[number] = strings
         skips.pop()
         for upsampler, stage in zip(self.upsamplers, self.decoder, strict=True):
-            features, _ = stage(torch.cat([upsampler(features), skips.pop()], 1), grid)
+            features, _ = stage(torch.cat([upsampler(features), skips.pop()], 1))
         return self.head(features), strings_by_stage

@@ -124,6 +124,10 @@ def backend_for(device: torch.device) -> Backend:
     """The back end that SWINMAMBA_BACKEND forces, or else the first that works on the device."""
     if not torch.compiler.is_compiling():
         return _chosen[_name_for(device)]
+    if torch.onnx.is_in_onnx_export():
+        from nnunetv2_swinmamba.ops.onnx_backend import BACKEND
+
+        return BACKEND
     from nnunetv2_swinmamba.ops.tracing import run_untraced
 
     name = run_untraced(_name_for, device)  # before `_chosen` is read, since tracing takes a snapshot of it

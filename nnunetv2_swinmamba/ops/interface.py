@@ -5,7 +5,7 @@ from typing import List, NamedTuple  # noqa: UP035
 
 from torch import Tensor
 
-from nnunetv2_swinmamba.ops.local_norm import Neighbourhoods, normalise_and_activate
+from nnunetv2_swinmamba.ops.norm import normalise_and_activate
 
 Tensors = List[Tensor]  # noqa: UP006 - in an operator's signature, torch 2.6 does not know `list`
 
@@ -58,6 +58,4 @@ class Backend(NamedTuple):
     aggregate_strings: Callable[[Tensor, Strings, MambaWeights, MambaWeights, bool], Tensor]
     # torch.compile would unroll the others' loops over tokens or chunks, which takes it hours.
     traceable: bool = False
-    normalise_and_activate: Callable[[Tensor, Tensor, Tensor, Neighbourhoods], Tensor] = (
-        normalise_and_activate
-    )
+    normalise_and_activate: Callable[[Tensor, Tensor, Tensor], Tensor] = normalise_and_activate

@@ -12,6 +12,8 @@ def plain_median_filter(maps: Tensor, side: int) -> Tensor:
 
 def median_filter(maps: Tensor, side: int) -> Tensor:
     """The same. On a CPU, NumPy selects with vector instructions, many times faster than torch."""
+    if torch.compiler.is_compiling() and torch.onnx.is_in_onnx_export():
+        return _exportable_median_filter(maps, side)
     if (
         maps.device.type != "cpu"
         or maps.dtype != torch.float32
@@ -26,3 +28,12 @@ def median_filter(maps: Tensor, side: int) -> Tensor:
         values.partition(middle)
         medians[row] = values[:, middle]
     return torch.from_numpy(medians)
+
+
+def _exportable_median_filter(maps: Tensor, side: int) -> Tensor:
+    """ONNX has no median, but it has the largest few."""
+    rows, columns = (
+        torch.arange(length - side + 1)[:, None] + torch.arange(side) for length in maps.shape[2:]
+    )
+    windows = maps[:, :, rows][..., columns].transpose(3, 4).flatten(4)
+    return windows.topk(side**2 // 2 + 1, sorted=False).values.amin(4)

@@ -26,6 +26,7 @@ from nnunetv2_swinmamba.network.architecture import round_up
 
 STOCK_PLANS = "nnUNetPlans"
 _PATCH_MULTIPLE = 64  # the same for every variant, so that they train on equal crops
+_LARGEST_FOR_LOCAL_CONTRAST = 1500  # pixels; in larger photographs, it would take wide vessels for background
 _LEAST_MAP_SIDE = 4  # as in nnU-Net's planner
 
 
@@ -53,20 +54,29 @@ def read_plans(path: Path) -> dict[str, Any]:
     return content
 
 
-def write_plans(dataset_id: int, name: str, overrides: Mapping[str, Any], overwrite: bool = False) -> Path:
-    """Writes the stock plans under a new name, with overrides. They share the preprocessed data."""
+def write_plans(
+    dataset_id: int, name: str, overrides: Mapping[str, Any], overwrite: bool = False, base: str = STOCK_PLANS
+) -> Path:
+    """Writes the `base` plans under a new name, with overrides. They share the preprocessed data."""
     # nnU-Net splits the names of results folders at double underscores.
     reserved = {STOCK_PLANS.lower(), "dataset", "dataset_fingerprint", "splits_final"}
     if not re.fullmatch(r"[A-Za-z0-9]+([-_][A-Za-z0-9]+)*", name) or name.lower() in reserved:
         raise InputError(
             f"{name!r} cannot name plans. Use letters, digits and single - or _, and none of nnU-Net's names."
         )
-    values = parse_settings(overrides).as_json()
-    stock = plans_path(dataset_id, STOCK_PLANS)
+    if name.lower() == base.lower():
+        raise InputError(f"The new plans need another name than {base}.")
+    stock = plans_path(dataset_id, base)
+    if stock is None and base != STOCK_PLANS:
+        raise InputError(
+            f"Data set {dataset_id} has no plans named {base}. nnUNetv2_plan_experiment writes them."
+        )
     if stock is None:
         find_dataset("nnUNet_raw", dataset_id)
         raise InputError(f"Plan the data set first: nnUNetv2_plan_and_preprocess -d {dataset_id} -c 2d")
     plans = read_plans(stock)
+    overrides = overrides_of(plans["configurations"]["2d"]) | dict(overrides)
+    values = parse_settings(overrides).as_json()
     configuration = {
         **plans["configurations"]["2d"],
         OVERRIDES_KEY: {field: values[field] for field in overrides},
@@ -87,9 +97,12 @@ def overrides_of(configuration: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def choose_settings(
-    configuration: Mapping[str, Any], preset: Mapping[str, Any], stored: Mapping[str, Any] | None
+    configuration: Mapping[str, Any],
+    preset: Mapping[str, Any],
+    stored: Mapping[str, Any] | None,
+    inherited: Mapping[str, Any],
 ) -> Settings:
-    """Defaults, then the trainer's preset, then the plans' overrides.
+    """Defaults, what is `inherited` from pretrained weights, the trainer's preset, and the plans' overrides.
 
     A results folder that was started with the same overrides keeps its `stored` settings, so a run
     outlives a change of our defaults.
@@ -103,7 +116,7 @@ def choose_settings(
                 f"The plans ask for {field} {overrides[field]} and the trainer for {preset[field]}. "
                 f"Use -tr nnUNetTrainerSWinMamba, or plans that leave the {field} open."
             )
-    settings = parse_settings({**preset, **overrides})
+    settings = parse_settings({**_defaults_for(configuration), **inherited, **preset, **overrides})
     planned_network = configuration["architecture"]["network_class_name"]
     if settings.network == "swinmamba" and planned_network not in (PLAIN_UNET, NETWORK_CLASS):
         raise InputError(
@@ -112,6 +125,14 @@ def choose_settings(
             "-tr nnUNetTrainerSWinMamba_StockNetwork."
         )
     return settings
+
+
+def _defaults_for(configuration: Mapping[str, Any]) -> dict[str, Any]:
+    """Colour pictures are taken for fundus photographs. Both settings help there, and not on angiograms."""
+    if len(configuration["normalization_schemes"]) != 3:
+        return {}
+    has_narrow_vessels = min(configuration["median_image_size_in_voxels"]) <= _LARGEST_FOR_LOCAL_CONTRAST
+    return {"skeleton_recall": 0.2, "local_contrast": has_narrow_vessels}
 
 
 def fit_stock_architecture(architecture: Mapping[str, Any], patch_size: Sequence[int]) -> dict[str, Any]:

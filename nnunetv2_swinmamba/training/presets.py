@@ -8,6 +8,11 @@ from nnunetv2_swinmamba.training.trainer import nnUNetTrainerSWinMamba
 
 __all__ = [
     "nnUNetTrainerSWinMamba",
+    "nnUNetTrainerSWinMamba_5epochs",
+    "nnUNetTrainerSWinMamba_20epochs",
+    "nnUNetTrainerSWinMamba_50epochs",
+    "nnUNetTrainerSWinMamba_100epochs",
+    "nnUNetTrainerSWinMamba_250epochs",
     "nnUNetTrainerSWinMamba_Baseline",
     "nnUNetTrainerSWinMamba_M1",
     "nnUNetTrainerSWinMamba_M2",
@@ -25,6 +30,7 @@ class nnUNetTrainerSWinMamba_Paper(nnUNetTrainerSWinMamba):
         {
             "block_stages": Architecture.block_stages,
             "expand": Architecture.expand,
+            "local_contrast": False,
             "epochs": 800,
             "iterations": "pass",
             "batch_size": 1,
@@ -72,3 +78,23 @@ class nnUNetTrainerSWinMamba_StockNetwork(nnUNetTrainerSWinMamba):
     """The fair baseline: nnU-Net's own network under our recipe."""
 
     preset = MappingProxyType({"network": "stock"})
+
+
+class nnUNetTrainerSWinMamba_5epochs(nnUNetTrainerSWinMamba):
+    preset = MappingProxyType({"epochs": 5})
+
+
+class nnUNetTrainerSWinMamba_20epochs(nnUNetTrainerSWinMamba):
+    preset = MappingProxyType({"epochs": 20})
+
+
+class nnUNetTrainerSWinMamba_50epochs(nnUNetTrainerSWinMamba):
+    preset = MappingProxyType({"epochs": 50})
+
+
+class nnUNetTrainerSWinMamba_100epochs(nnUNetTrainerSWinMamba):
+    preset = MappingProxyType({"epochs": 100})
+
+
+class nnUNetTrainerSWinMamba_250epochs(nnUNetTrainerSWinMamba):
+    preset = MappingProxyType({"epochs": 250})

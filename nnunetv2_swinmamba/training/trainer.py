@@ -14,6 +14,7 @@ from torch import nn
 from nnunetv2_swinmamba.models.building import build_network
 from nnunetv2_swinmamba.ops.backends import backend_for, slow_device_advice
 from nnunetv2_swinmamba.training.augmentation.pipeline import SCALES, adapt_transforms
+from nnunetv2_swinmamba.training.guards.pretrained import inherited_settings, weights_about_to_be_loaded
 from nnunetv2_swinmamba.training.guards.safe_trainer import one_line_errors
 from nnunetv2_swinmamba.training.guards.stepwise_trainer import StepwiseTrainer
 from nnunetv2_swinmamba.training.losses.guiding import any_vessel, guiding_loss
@@ -34,7 +35,9 @@ class nnUNetTrainerSWinMamba(StepwiseTrainer):
     preset: Mapping[str, Any] = MappingProxyType({})
 
     def describe(self, planned: dict[str, Any], begun: dict[str, Any] | None) -> dict[str, Any]:
-        self.settings = choose_settings(planned, self.preset, begun)
+        self.settings = choose_settings(
+            planned, self.preset, begun, inherited_settings(weights_about_to_be_loaded())
+        )
         return describe_model(planned, self.settings)
 
     def configure(self) -> None:

@@ -1,31 +1,39 @@
 """From a converted data set to a row of the paper's table."""
 
+import logging
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 from nnunetv2.utilities.find_objects import recursive_find_trainer_class_by_name
 from nnunetv2.utilities.plans_handling.plans_handler import PlansManager
+from PIL import Image
 
 from nnunetv2_swinmamba.errors import InputError, some_of
 from nnunetv2_swinmamba.evaluation.folds import evaluate_folds
 from nnunetv2_swinmamba.evaluation.report import write_report
 from nnunetv2_swinmamba.evaluation.results import Evaluation
+from nnunetv2_swinmamba.files.atomic import draft_of
 from nnunetv2_swinmamba.files.dataset_json import DATASET_FILE, read_dataset_json
+from nnunetv2_swinmamba.files.images import read_channel_files
 from nnunetv2_swinmamba.files.json_files import resave_as_plain_json
 from nnunetv2_swinmamba.files.locks import locked
 from nnunetv2_swinmamba.files.nnunet_folders import find_dataset, nnunet_root
 from nnunetv2_swinmamba.files.splits import SPLITS_FILE, read_splits
+from nnunetv2_swinmamba.inference.segmenter import Segmenter
 from nnunetv2_swinmamba.models.settings import parse_settings
 from nnunetv2_swinmamba.training import presets
-from nnunetv2_swinmamba.training.guards.data import current_digests
+from nnunetv2_swinmamba.training.guards.data import current_digests, raw_files
 from nnunetv2_swinmamba.training.guards.experiment import check_same_experiment, record_data
 from nnunetv2_swinmamba.training.guards.folds import checked_fold, current_folds
 from nnunetv2_swinmamba.training.guards.safe_trainer import SafeTrainer
 from nnunetv2_swinmamba.training.plans import STOCK_PLANS, overrides_of, plans_path, read_plans, write_plans
 from nnunetv2_swinmamba.workflows.nnunet_steps import plan_and_preprocess, train_fold
+
+logger = logging.getLogger(__name__)
 
 
 def cross_validate(
@@ -57,21 +65,39 @@ def cross_validate(
             check_same_experiment(results, preprocessed, digests)
             record_data(results, preprocessed, digests)
 
-    masks = {
-        fold: train_fold(dataset_id, fold, trainer, plans, device) / "validation"
-        for fold in range(fold_count)
-    }
+    masks = {}
+    for fold in range(fold_count):
+        folder = train_fold(dataset_id, fold, trainer, plans, device)
+        masks[fold] = _predict_held_out(folder, raw, checked_fold(preprocessed, digests, fold).val, device)
     evaluation = evaluate_folds(masks, raw / "labelsTr")
     return evaluation, write_report(
         evaluation, report or results / "report", f"{raw.name}: {trainer}, {plans}"
     )
 
 
+def _predict_held_out(fold: Path, raw: Path, cases: Sequence[str], device: torch.device) -> Path:
+    """The folder with the masks that `swinmamba predict` gives, or nnU-Net's if that cannot use the model."""
+    files_of, folder = raw_files(raw), fold / "predicted"
+    try:
+        segmenter = Segmenter.load(fold, device=device)
+        for case in cases:
+            mask = segmenter(read_channel_files(files_of[case][:-1]))
+            with draft_of(folder / f"{case}.png") as draft:
+                Image.fromarray(mask.astype(np.uint8)).save(draft)
+    except InputError as error:
+        logger.warning("%s. So nnU-Net's own masks are scored, without the connection step.", error)
+        return fold / "validation"
+    return folder
+
+
 def _check_request(raw: Path, trainer: str, plans: str, overrides: Mapping[str, Any]) -> None:
     dataset = read_dataset_json(raw)
-    if len(dataset.labels) != 2 or dataset.file_ending not in (".png", ".tif", ".bmp"):
+    has_plain_classes = "ignore" not in dataset.labels and all(
+        isinstance(value, int) for value in dataset.labels.values()
+    )
+    if not has_plain_classes or dataset.file_ending not in (".png", ".tif", ".bmp"):
         raise InputError(
-            f"{raw.name} is not pictures of vessel against background. "
+            f"{raw.name} is not pictures with plain classes. "
             "Train its folds with nnUNetv2_train, and score them with nnUNetv2_find_best_configuration."
         )
     if (raw / SPLITS_FILE).exists():

@@ -1,16 +1,13 @@
 """The whole pipeline on generated images, inside one folder."""
 
-import io
 import shutil
 from collections.abc import Callable
 from contextlib import redirect_stdout
 from pathlib import Path
-from typing import TextIO
 
 import numpy as np
 import torch
 from PIL import Image
-from tqdm import tqdm
 
 from dataset_conversion.folder import convert_folder
 from nnunetv2_swinmamba.errors import InputError
@@ -23,24 +20,17 @@ from nnunetv2_swinmamba.files.masks import read_mask
 from nnunetv2_swinmamba.inference.batch import predict_files
 from nnunetv2_swinmamba.inference.segmenter import Segmenter
 from nnunetv2_swinmamba.training.plans import write_plans
-from nnunetv2_swinmamba.workflows.nnunet_steps import nnunet_inside, plan_and_preprocess, train_fold
+from nnunetv2_swinmamba.workflows.nnunet_steps import (
+    counting_epochs,
+    nnunet_inside,
+    plan_and_preprocess,
+    train_fold,
+)
 from nnunetv2_swinmamba.workflows.synthetic import write_angiograms
 
 PICTURE = "demo.png"
 _DATASET_ID, _SIDE, _LOG = 1, 128, "swinmamba-demo.log"
 _SCHEDULE = {"epochs": 5, "iterations": 50, "batch_size": 1, "validation_iterations": 2}
-
-
-class _EpochCounter(io.TextIOBase):
-    """Passes nnU-Net's output on to a log, and its epochs to a progress bar."""
-
-    def __init__(self, log: TextIO, bar: tqdm) -> None:
-        self.log, self.bar = log, bar
-
-    def write(self, text: str) -> int:
-        if text.startswith("Epoch time"):
-            self.bar.update()
-        return self.log.write(text)
 
 
 def _clear_earlier_demo(folder: Path) -> None:
@@ -66,7 +56,7 @@ def run_demo(folder: Path, device: torch.device, announce: Callable[[str], None]
             plan_and_preprocess(_DATASET_ID)
         write_plans(_DATASET_ID, "demo", _SCHEDULE)
         announce(f"3/4 Training on {device} (the first run also compiles the kernels)")
-        with tqdm(total=_SCHEDULE["epochs"], unit="epoch") as bar, redirect_stdout(_EpochCounter(log, bar)):
+        with counting_epochs(log, _SCHEDULE["epochs"]):
             model = train_fold(_DATASET_ID, 0, "nnUNetTrainerSWinMamba", "demo", device)
         announce("4/4 Segmenting unseen images")
         predict_files(Segmenter.load(model, device=device), [images], folder / "predictions")

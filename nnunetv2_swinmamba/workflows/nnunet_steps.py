@@ -1,15 +1,18 @@
 """nnU-Net's commands as functions. They run in this process, so that killing it leaves no training behind."""
 
+import io
 import os
+import re
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, redirect_stdout
 from pathlib import Path
-from typing import Any
+from typing import Any, TextIO
 
 import torch
 from joblib import cpu_count
 from nnunetv2.experiment_planning import plan_and_preprocess_api as planning
 from nnunetv2.run.run_training import get_trainer_from_args, maybe_load_checkpoint, run_training
+from tqdm import tqdm
 
 from nnunetv2_swinmamba.errors import InputError
 from nnunetv2_swinmamba.files.dataset_json import DATASET_FILE, read_dataset_json
@@ -92,3 +95,18 @@ def nnunet_inside(folder: Path) -> Iterator[None]:
     finally:
         os.environ.clear()
         os.environ.update(before)
+
+
+@contextmanager
+def counting_epochs(log: TextIO, epochs: int) -> Iterator[None]:
+    """nnU-Net's output goes to the log, and its epochs to a progress bar."""
+
+    class Output(io.TextIOBase):
+        def write(self, text: str) -> int:
+            if begun := re.fullmatch(r"Epoch (\d+)", text):
+                bar.update(int(begun[1]) - bar.n)
+            return log.write(text)
+
+    with tqdm(total=epochs, desc="Training", unit="epoch") as bar, redirect_stdout(Output()):
+        yield
+        bar.update(epochs - bar.n)

@@ -1,6 +1,6 @@
 """From a file to its frames, with the values as stored and the orientation that a viewer shows.
 
-Content decides the format, not the extension. Sizes are checked from the header, before decoding.
+Content decides the format, except for NIfTI. Sizes are checked from the header, before decoding.
 Each decoder is imported when a file needs it, since they are slow to load.
 """
 
@@ -13,6 +13,8 @@ from nnunetv2_swinmamba.files.formats.frames import Frames
 
 _TIFF_SIGNATURES = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 _OTHER_SIGNATURES = (b"\x89PNG", b"\xff\xd8\xff", b"GIF8")
+_NRRD_SIGNATURE = b"NRRD000"
+_NIFTI_ENDINGS = (".nii", ".nii.gz")  # its library goes by the name
 _DICOM_PREAMBLE_BYTES, _DICOM_SIGNATURE = 128, b"DICM"
 # Old equipment leaves out the preamble and starts with an element of group 2 or 8, in either byte order.
 _BARE_DICOM_STARTS = (b"\x02\0", b"\x08\0", b"\0\x08")
@@ -50,16 +52,28 @@ def _is_dicom(header: bytes) -> bool:
     return is_bare or header[_DICOM_PREAMBLE_BYTES:] == _DICOM_SIGNATURE
 
 
-def _decoder(path: Path) -> AbstractContextManager[Frames]:
+def format_of(path: Path) -> str:
+    """ "dicom", "tiff", "volume" for NIfTI and NRRD, or "other"."""
     header = _header(path)
-    if _is_dicom(header):
+    if header.startswith(_NRRD_SIGNATURE) or path.name.lower().endswith(_NIFTI_ENDINGS):
+        return "volume"
+    return "dicom" if _is_dicom(header) else "tiff" if header.startswith(_TIFF_SIGNATURES) else "other"
+
+
+def _decoder(path: Path) -> AbstractContextManager[Frames]:
+    kind = format_of(path)
+    if kind == "dicom":
         from nnunetv2_swinmamba.files.formats.dicom import open_dicom
 
         return open_dicom(path)
-    if header.startswith(_TIFF_SIGNATURES):
+    if kind == "tiff":
         from nnunetv2_swinmamba.files.formats.tiff import open_tiff
 
         return open_tiff(path)
+    if kind == "volume":
+        from nnunetv2_swinmamba.files.formats.volume import open_volume
+
+        return open_volume(path)
     from nnunetv2_swinmamba.files.formats.pillow import open_with_pillow
 
     return open_with_pillow(path)

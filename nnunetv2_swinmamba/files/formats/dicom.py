@@ -12,9 +12,8 @@ from pydicom.pixels import apply_color_lut, pixel_array
 
 from nnunetv2_swinmamba.errors import InputError
 from nnunetv2_swinmamba.files.formats import dicom_codecs
-from nnunetv2_swinmamba.files.formats.frames import Frames, check_size, inverted
+from nnunetv2_swinmamba.files.formats.frames import MAX_RUN_BYTES, Frames, check_size, inverted
 
-MAX_CINE_BYTES = 500_000_000  # a run is decoded whole
 _LEFT_IN_THE_FILE_UNTIL_NEEDED = "64 KB"
 _PIXEL_ELEMENTS = ("PixelData", "FloatPixelData", "DoubleFloatPixelData")
 _ENCODINGS = {  # by (implicit VR, little endian)
@@ -39,10 +38,10 @@ def open_dicom(path: Path) -> Iterator[Frames]:
             height, width, length = dataset.Rows, dataset.Columns, int(dataset.get("NumberOfFrames") or 1)
             frame_bytes = height * width * dataset.SamplesPerPixel * dataset.BitsAllocated // 8
     check_size(height, width)
-    if length * frame_bytes > MAX_CINE_BYTES:
+    if length * frame_bytes > MAX_RUN_BYTES:
         raise InputError(
             f"{length} frames of {width}×{height} pixels are over the limit of "
-            f"{MAX_CINE_BYTES // 10**6} MB for one DICOM run; export it in parts"
+            f"{MAX_RUN_BYTES // 10**6} MB for one DICOM run; export it in parts"
         )
     yield Frames(length, _frames(dataset, length))
 

@@ -8,6 +8,7 @@ import numpy as np
 from nnunetv2_swinmamba.errors import InputError
 
 MAX_PIXELS = 100_000_000
+MAX_RUN_BYTES = 500_000_000  # a DICOM run or a volume is decoded whole
 OVER_THE_LIMIT = f"is over the limit of {MAX_PIXELS // 10**6} megapixels"
 
 # The EXIF and TIFF orientations that call for each step, in this order.

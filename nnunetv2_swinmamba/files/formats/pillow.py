@@ -29,7 +29,7 @@ def open_with_pillow(path: Path) -> Iterator[Frames]:
         raise InputError(OVER_THE_LIMIT) from error
     except UnidentifiedImageError as error:
         raise InputError(
-            "is damaged, or not a JPEG, PNG, TIFF, BMP, GIF, PGM, PPM, WebP or DICOM image"
+            "is damaged, or not a JPEG, PNG, TIFF, BMP, GIF, PGM, PPM, WebP, DICOM, NIfTI or NRRD image"
         ) from error
 
     def frame(index: int) -> np.ndarray:

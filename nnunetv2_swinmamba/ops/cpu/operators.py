@@ -7,7 +7,7 @@ from torch import Tensor
 from torch.library import custom_op
 
 from nnunetv2_swinmamba.ops.cpu import launch
-from nnunetv2_swinmamba.ops.cpu.local_norm import normalise_and_activate
+from nnunetv2_swinmamba.ops.cpu.norm import normalise_and_activate
 from nnunetv2_swinmamba.ops.fused import fused_backend
 from nnunetv2_swinmamba.ops.interface import ScanWeights, Strings, Tensors
 

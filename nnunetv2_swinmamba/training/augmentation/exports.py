@@ -45,7 +45,9 @@ class Compress(ImageOnlyTransform):
         planes = ((img - low) / span * 255).round().byte().numpy()
         is_colour = len(planes) == 3
         result = (
-            np.moveaxis(saved(np.dstack(planes)), -1, 0) if is_colour else np.stack([*map(saved, planes)])
+            np.moveaxis(saved(np.dstack(list(planes))), -1, 0)
+            if is_colour
+            else np.stack([*map(saved, planes)])
         )
         return low + span / 255 * torch.from_numpy(result).contiguous()
 
@@ -90,8 +92,9 @@ class AddLettering(_Cover):
         layer = Image.new("L", (width, height))
         for _ in range(one_of(_LINES)):
             text = "".join(_ALPHABET[one_of(range(len(_ALPHABET)))] for _ in range(one_of(_LETTERS)))
-            ImageDraw.Draw(layer).text(
-                (uniform(0, width), uniform(0, height)), text, 255, ImageFont.load_default(one_of(_LETTER_HEIGHT)),
-                anchor="mm", stroke_width=uniform(0, 1) ** 3,
-            )  # fmt: skip
+            place, font = (
+                (uniform(0, width), uniform(0, height)),
+                ImageFont.load_default(one_of(_LETTER_HEIGHT)),
+            )
+            ImageDraw.Draw(layer).text(place, text, 255, font, anchor="mm", stroke_width=uniform(0, 1) ** 3)
         return torch.from_numpy(np.array(layer)) / 255

@@ -98,6 +98,11 @@ class SafeTrainer(nnUNetTrainer):
             super().initialize()
             if weights:
                 pretrained.check_weights_suit(weights, self.configuration_manager.configuration, self.network)
+                if weights.classes is not None:
+                    classes = [
+                        name for name in self.label_manager.label_dict if name not in ("background", "ignore")
+                    ]
+                    pretrained.load_in_place_of_nnunet(weights, classes)
 
     @contextmanager
     def _owning_the_fold(self) -> Iterator[None]:

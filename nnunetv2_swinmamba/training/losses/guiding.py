@@ -7,8 +7,8 @@ import torch.nn.functional as F
 from nnunetv2.utilities.label_handling.label_handling import LabelManager
 from torch import Tensor
 
-from nnunetv2_swinmamba.network.swtoken import window_corners
 from nnunetv2_swinmamba.ops.interface import Strings
+from nnunetv2_swinmamba.ops.patches import window_corners
 
 _BLUR_SIDE, _BLURS = 3, 2  # in pixels of the feature map: a window feels a vessel from this far
 

@@ -1,0 +1,83 @@
+"""How far a result can be trusted without a label, and whether the picture is of the model's kind."""
+
+import numpy as np
+from PIL import Image
+
+from nnunetv2_swinmamba.errors import WrongKindError
+from nnunetv2_swinmamba.files.images import to_channels
+from nnunetv2_swinmamba.models.kinds import OTHER, kind_probabilities
+from nnunetv2_swinmamba.models.manifest import Modality
+
+_DESCRIPTIONS = {
+    "fundus": "a fundus photograph",
+    "octa": "an OCT angiogram",
+    "coronary": "an X-ray angiogram",
+}
+# Probabilities of the model's own kind.
+_SURELY_ANOTHER_KIND, _UNFAMILIAR = 0.05, 0.5
+_DARK = 0.08  # of white, for nearly all of the field
+_FINE, _COARSE = 1, 4  # pixels: the sizes of detail that sharpness compares
+
+
+def confidence_of(vessel: np.ndarray, modality: Modality | None) -> float:
+    """The Dice that the network's probabilities expect of its own mask; less if it found few vessels."""
+    mask = vessel > 0.5
+    if not mask.any():
+        return 0.0
+    expected = 2 * vessel[mask].sum() / (mask.sum() + vessel.sum())
+    return float(expected * (min(1, mask.mean() / modality.least_density) if modality else 1))
+
+
+def sharpness_of(seen: np.ndarray, mask: np.ndarray) -> float:
+    """The fine gradient over the coarse one, around the vessels."""
+    grey, near = (
+        Image.fromarray(to_channels(seen, 1)[0].astype(np.float32)),
+        Image.fromarray(mask).convert("L"),
+    )
+
+    def gradient(cell: int) -> float:
+        pixels, weights = (np.asarray(picture.reduce(2 * cell), np.float32) for picture in (grey, near))
+        if min(pixels.shape) < 2:
+            return 0
+        steps = np.hypot(np.diff(pixels, axis=0)[:, 1:], np.diff(pixels, axis=1)[1:])
+        return float((steps * weights[1:, 1:]).sum() / max(1, weights[1:, 1:].sum()))
+
+    return gradient(_FINE) / (gradient(_COARSE) or 1)
+
+
+def doubts_about(seen: np.ndarray, mask: np.ndarray, confidence: float, modality: Modality) -> list[str]:
+    """`seen` is what the model was shown, and `mask` what it found there."""
+    lit = seen[::4, ::4][seen[::4, ::4] > 0]
+    is_dark = not lit.size or np.quantile(lit, 0.95) < _DARK * np.iinfo(seen.dtype).max
+    has_few = mask.mean() < modality.least_density
+    findings = {
+        "dark": is_dark,
+        "few vessels": has_few and mask.any(),
+        "blurred": not has_few and sharpness_of(seen, mask) < modality.least_sharpness,
+        "low confidence": not has_few and confidence < modality.least_confidence,
+    }
+    return [doubt for doubt, holds in findings.items() if holds]
+
+
+def check_kind(seen: np.ndarray, confidence: float, modality: Modality, force: bool) -> list[str]:
+    """Raises WrongKindError if it is sure, and not forced. Otherwise returns any doubt.
+
+    An unfamiliar camera is no reason to refuse, so convincing vessels overrule the verdict "other".
+    """
+    if modality.kind is None:
+        return []
+    probabilities = kind_probabilities(seen)
+    own, likeliest = probabilities[modality.kind], max(probabilities, key=probabilities.__getitem__)
+    if own >= _UNFAMILIAR:
+        return []
+    is_convincing = confidence >= modality.least_confidence
+    is_other_modality = likeliest not in (OTHER, modality.kind)
+    if own < _SURELY_ANOTHER_KIND and (is_other_modality or not is_convincing) and not force:
+        wanted = _DESCRIPTIONS[modality.kind]
+        raise WrongKindError(
+            f"it looks like {_DESCRIPTIONS[likeliest]}, not {wanted}. Use -m {likeliest}, or --force"
+            if is_other_modality
+            else f"it does not look like {wanted}, or like anything else that the shipped models "
+            "know. To segment it all the same, add --force"
+        )
+    return [f"may not be {_DESCRIPTIONS[modality.kind]}"]
