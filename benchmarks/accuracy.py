@@ -14,10 +14,6 @@ from held_out import AFTERWARDS, format_means, markdown_table, read_records, sco
 
 from nnunetv2_swinmamba.evaluation.bootstrap import confidence_interval
 
-ROWS = {
-    "chase": ("swinmamba", "baseline", "stock-network", "centre-line"),
-    "dca1": ("swinmamba", "baseline", "m1", "m2", "m3", "stock-network", "stock-trainer"),
-}
 TITLES = {
     "swinmamba": "SWinMamba",
     "baseline": "Baseline",
@@ -26,8 +22,8 @@ TITLES = {
     "m3": "M3",
     "stock-network": "stock network, our recipe",
     "stock-trainer": "stock network and recipe",
-    "centre-line": "SWinMamba, centre-line loss",
 }
+ROWS = {"chase": ("swinmamba", "baseline", "stock-network"), "dca1": tuple(TITLES)}
 # Dice and clDice in the paper's Table 2.
 PAPER = {
     "chase-swinmamba": "0.8243, 0.8373",
@@ -46,11 +42,8 @@ TRAINER_SUFFIXES = {
     "stock-network": "_StockNetwork",
     "stock-trainer": "_StockTrainer",
 }
-# The paper's network, in float32.
-SETTINGS = {"epochs": 12, "batch_size": 1, "block_stages": [1, 2, 3], "expand": 1, "cpu_bfloat16": False}
-DATASET_SETTINGS = {"chase": {"local_contrast": True}, "dca1": {}}
+SETTINGS = {"epochs": 12, "batch_size": 1}
 ROW_SETTINGS = {
-    "centre-line": {"skeleton_recall": 0.2},
     # Its rate falls only between epochs, so many short ones come closest to its usual thousand.
     "stock-trainer": {"epochs": 60, "iterations": 50, "validation_iterations": 2},
 }
@@ -59,9 +52,8 @@ RUNS = {
         dataset,
         fold=0,
         plans=row,
-        settings=SETTINGS | DATASET_SETTINGS[dataset] | ROW_SETTINGS.get(row, {}),
+        settings=SETTINGS | ROW_SETTINGS.get(row, {}),
         trainer_suffix=TRAINER_SUFFIXES.get(row, ""),
-        predict_options={"tile_step": 0.5},
     )
     for dataset, rows in ROWS.items()
     for row in rows
@@ -72,22 +64,17 @@ def tables(dataset: str, folder: Path) -> str:
     files = {row: folder / f"{dataset}-{row}.csv" for row in ROWS[dataset]}
     records = {row: read_records(file) for row, file in files.items() if file.exists()}
     means = []
-    for row in files:
-        cells = ["not yet run", "", "", ""]
-        if row in records:
-            cells = [format_means(scores_of(records[row], afterwards=name)) for name in AFTERWARDS]
-            cells.append("{training_minutes} on {hardware}".format_map(records[row][0]))
+    for row in records:
+        cells = [format_means(scores_of(records[row], afterwards=name)) for name in AFTERWARDS]
         means.append([TITLES[row], *cells, PAPER.get(f"{dataset}-{row}", "")])
-    header = ["", "`predict`", "`--no-connect`", "largest piece only", "minutes", "the paper"]
+    header = ["", "`predict`", "`--no-connect`", "the paper"]
     differences = [
         [TITLES[row], title, *paired_differences(records["swinmamba"], records[row], afterwards)]
         for row in records
         if row != "swinmamba" and "swinmamba" in records
         for afterwards, title in (("connect", "yes"), ("nothing", "no"))
     ]
-    compared = markdown_table(
-        ["SWinMamba minus", "connected", "Dice", "clDice", "Betti-0 error"], differences
-    )
+    compared = markdown_table(["SWinMamba minus", "connected", "Dice", "clDice", "reach"], differences)
     return markdown_table(header, means) + (f"\n\n{compared}" if differences else "")
 
 
@@ -99,15 +86,15 @@ def paired_differences(ours: list[dict], theirs: list[dict], afterwards: str) ->
         differences, [row["group"] for row in ours if row["afterwards"] == afterwards]
     )
     return [
-        "{:+.{digits}f} ({:+.{digits}f} to {:+.{digits}f})".format(*values, digits=digits)
-        for *values, digits in zip(differences.mean(0), low, high, (4, 4, 2), strict=True)
+        "{:+.4f} ({:+.4f} to {:+.4f})".format(*values)
+        for values in zip(differences.mean(0), low, high, strict=True)
     ]
 
 
 def main() -> None:
     folder = parse_and_measure(RUNS, __doc__)
     for dataset in ROWS:
-        print(f"\n{dataset}: Dice, clDice, Betti-0 error\n\n{tables(dataset, folder)}")
+        print(f"\n{dataset}: Dice, clDice, reach\n\n{tables(dataset, folder)}")
 
 
 if __name__ == "__main__":

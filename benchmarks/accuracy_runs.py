@@ -9,7 +9,6 @@ from multiprocessing import get_context
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import numpy as np
 from held_out import SCORES, held_out_cases, score_afterwards, write_records
 
 from dataset_conversion.arcade import convert_arcade
@@ -22,7 +21,6 @@ DATASETS = {
     "dca1": (1, "DCA1", convert_dca1),
     "chase": (2, "CHASEDB1", convert_chase_db1),
     "arcade": (3, "ARCADE", convert_arcade),
-    "chase-in-four": (4, "CHASEDB1", partial(convert_chase_db1, folds=4)),
 }
 
 
@@ -32,7 +30,6 @@ class Run(NamedTuple):
     plans: str
     settings: dict[str, Any]
     trainer_suffix: str = ""
-    predict_options: Mapping[str, Any] = {}
 
 
 def parse_and_measure(runs: Mapping[str, Run], description: str) -> Path:
@@ -78,15 +75,7 @@ def train_and_score(run: Run, scores: Path, device_name: str) -> None:
 
     name = f"nnUNetTrainerSWinMamba{run.trainer_suffix}"
     trainer = train_only(DATASETS[run.dataset][0], run.fold, name, run.plans, torch.device(device_name))
-    log = trainer.logger.get_checkpoint()
-    # The median, since an epoch that was continued is timed only from there.
-    epoch_seconds = np.median(np.subtract(log["epoch_end_timestamps"], log["epoch_start_timestamps"]))
-    on_cuda = trainer.device.type == "cuda"
-    hardware = torch.cuda.get_device_name() if on_cuda else torch.backends.cpu.get_cpu_capability()
-    timing = {"training_minutes": round(epoch_seconds * trainer.num_epochs / 60), "hardware": hardware}
-    segmenter = Segmenter.load(
-        trainer.output_folder, device=device_name, connect=False, **run.predict_options
-    )
+    segmenter = Segmenter.load(trainer.output_folder, device=device_name, connect=False)
     cases = held_out_cases(find_dataset("nnUNet_raw", DATASETS[run.dataset][0]), run.fold)
     records = [row for case in cases for row in score_afterwards(case, *segmenter.segment(case.image))]
-    write_records(scores, [record | timing for record in records])
+    write_records(scores, records)

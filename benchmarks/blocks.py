@@ -15,7 +15,8 @@ from torch import nn
 
 from nnunetv2_swinmamba import Segmenter
 from nnunetv2_swinmamba.files.nnunet_folders import find_dataset
-from nnunetv2_swinmamba.inference.drawing import window_corners
+from nnunetv2_swinmamba.inference.drawing import windows_in_image
+from nnunetv2_swinmamba.inference.view import View
 from nnunetv2_swinmamba.network.block import SWinMambaBlock
 
 SIDE = 512
@@ -47,9 +48,9 @@ def silenced(segmenter: Segmenter, part: str) -> Iterator[None]:
 def vessel_under_ends(segmenter: Segmenter, case: Case) -> np.ndarray:
     """For the finest strings that start on a vessel: the vessel's share of their end windows, as learned,
     if straight and if bent the other way; and how far those windows moved."""
-    learned, side = window_corners(segmenter, case.image)
+    learned, side = windows_in_image(segmenter, case.image, View())
     with silenced(segmenter, "the offsets"):
-        straight, _ = window_corners(segmenter, case.image)
+        straight, _ = windows_in_image(segmenter, case.image, View())
     density = ndimage.uniform_filter(case.reference.astype(float), side)
 
     def share(corners: np.ndarray) -> np.ndarray:
@@ -70,14 +71,14 @@ def main() -> None:
     cases = list(
         map(central, held_out_cases(find_dataset("nnUNet_raw", arguments.dataset_id), arguments.fold))
     )
-    segmenter = Segmenter.load(arguments.model, folds=[arguments.fold], tile_step=1, connect=False)
+    segmenter = Segmenter.load(arguments.model, folds=[arguments.fold], connect=False)
     rows = []
     for part in SILENCED:
         with silenced(segmenter, part):
             rows.append(
                 [part, format_means(scores_of(record(case, segmenter(case.image)) for case in cases))]
             )
-    print(markdown_table(["set to zero", "Dice, clDice, Betti-0 error"], rows))
+    print(markdown_table(["set to zero", "Dice, clDice, reach"], rows))
     print(
         "\nVessel under the end windows: {:.3f} as learned, {:.3f} if straight, {:.3f} if bent the other "
         "way. They moved by {:.1f} pixels.".format(

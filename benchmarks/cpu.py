@@ -23,6 +23,7 @@ from torch import Tensor, nn
 from torch.utils.flop_counter import FlopCounterMode
 
 from nnunetv2_swinmamba import SWinMambaUNet
+from nnunetv2_swinmamba.models.settings import Settings
 from nnunetv2_swinmamba.network.mamba import MambaParameters
 from nnunetv2_swinmamba.ops.cpu.operators import BACKEND
 
@@ -30,10 +31,11 @@ CROP, TENFOLD = (256, 256), (640, 1024)
 STOCK, DEFAULT, REFERENCE = "stock nnU-Net", "SWinMamba", "SWinMamba, reference back end"
 NETWORKS: dict[str, Callable[[], nn.Module]] = {
     STOCK: stock_network,
-    DEFAULT: partial(SWinMambaUNet, 1, 2),
+    DEFAULT: partial(SWinMambaUNet, 1, 2, **Settings().network_arguments()),
+    "`_Paper`'s network": partial(SWinMambaUNet, 1, 2),
     "M1": partial(SWinMambaUNet, 1, 2, "m1"),
     "Baseline": partial(SWinMambaUNet, 1, 2, "baseline"),
-    REFERENCE: partial(SWinMambaUNet, 1, 2),
+    REFERENCE: partial(SWinMambaUNet, 1, 2, **Settings().network_arguments()),
 }
 
 

@@ -6,17 +6,16 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
-from skimage.measure import label
 
 from nnunetv2_swinmamba.evaluation.metrics import score_masks
 from nnunetv2_swinmamba.files.atomic import draft_of
-from nnunetv2_swinmamba.files.images import read_image
+from nnunetv2_swinmamba.files.images import read_channel_files
 from nnunetv2_swinmamba.files.json_files import read_json
 from nnunetv2_swinmamba.files.masks import read_mask
 from nnunetv2_swinmamba.vessels.connection import connect_vessels
 
 SCORES = Path(__file__).parent / "scores"
-METRICS = ("dice", "cldice", "betti0_error")
+METRICS = ("dice", "cldice", "reach")
 Record = dict[str, Any]
 
 
@@ -30,20 +29,13 @@ class Case(NamedTuple):
 def held_out_cases(raw: Path, fold: int) -> Iterator[Case]:
     groups = read_json(raw / "groups.json")
     for name in read_json(raw / "splits_final.json")[fold]["val"]:
-        image = np.dstack([read_image(file) for file in sorted(raw.glob(f"imagesTr/{name}_000?.png"))])
+        image = read_channel_files(sorted(raw.glob(f"imagesTr/{name}_000?.png")))
         yield Case(name, groups[name], image, read_mask(raw / "labelsTr" / f"{name}.png"))
-
-
-def largest_component(mask: np.ndarray, _: np.ndarray) -> np.ndarray:
-    """The control: nearly every DCA1 label is one piece, so this alone gets its Betti-0 error near 0."""
-    pieces = label(mask)
-    return mask & (pieces == np.bincount(pieces[mask], minlength=1).argmax())
 
 
 AFTERWARDS: dict[str, Callable[[np.ndarray, np.ndarray], np.ndarray]] = {
     "connect": connect_vessels,
     "nothing": lambda mask, _: mask,
-    "largest component": largest_component,
 }
 
 
@@ -66,7 +58,7 @@ def scores_of(records: Iterable[Record], **labels: str) -> np.ndarray:
 
 
 def format_means(scores: np.ndarray) -> str:
-    return "{:.4f}, {:.4f}, {:.2f}".format(*scores.mean(0))
+    return "{:.4f}, {:.4f}, {:.4f}".format(*scores.mean(0))
 
 
 def markdown_table(header: list[str], rows: Iterable[list[str]]) -> str:

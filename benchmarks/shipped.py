@@ -1,81 +1,91 @@
-"""The shipped models on images they never saw, with the defaults of `swinmamba predict`.
+"""The shipped models on images that they never saw, with the defaults of `swinmamba predict`.
 
-python benchmarks/shipped.py fundus|octa [--model FOLDER] [--scores FOLDER]
+python benchmarks/shipped.py fundus|octa|coronary              prints the card's table from benchmarks/scores
+python benchmarks/shipped.py fundus|octa|coronary --measure    first scores the images in SWINMAMBA_DATA
+python benchmarks/shipped.py fundus-without-HRF --measure --model WORK/fundus-without-HRF
 
-It reads CHASEDB1/ or ROSSA/ from SWINMAMBA_DATA. Other cameras are simulated from the held-out photographs.
+Other devices are simulated from some of the first set's images.
 """
 
 import argparse
-import io
-import os
-from collections.abc import Callable, Iterator
+import sys
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
-from held_out import SCORES, Case, format_means, markdown_table, record, scores_of, write_records
-from PIL import Image
+from devices import AS_TAKEN, DEVICES
+from held_out import SCORES, Case, Record, markdown_table, read_records, record, scores_of, write_records
+from scipy.stats import spearmanr
 
-from dataset_conversion.folds import grouped_folds
+sys.path.append(str(Path(__file__).parents[1] / "recipes"))
+
+from public_data import HELD_OUT, Example, dca1, photographs, rossa
+
 from nnunetv2_swinmamba import Segmenter
-from nnunetv2_swinmamba.files.images import read_image
-from nnunetv2_swinmamba.files.masks import read_mask
 
-
-def resized(image: np.ndarray, width: int, height: int | None = None) -> np.ndarray:
-    size = width, height or round(image.shape[0] * width / image.shape[1])
-    return np.asarray(Image.fromarray(image).resize(size, Image.Resampling.BICUBIC))
-
-
-def recoloured(image: np.ndarray) -> np.ndarray:
-    """Another gamma for each channel, a clipped red, half the light on one side, and JPEG at quality 75."""
-    light = np.linspace(0.5, 1, image.shape[1])[:, None]
-    changed = (light * image / 255) ** [0.5, 0.7, 0.6] * [1.5, 0.8, 1.2]
-    Image.fromarray((255 * changed.clip(0, 1)).astype(np.uint8)).save(
-        file := io.BytesIO(), "JPEG", quality=75
-    )
-    return np.asarray(Image.open(file))
-
-
-AS_TAKEN = "as taken"
-CAMERAS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
-    AS_TAKEN: lambda image: image,
-    "500 pixels wide": lambda image: resized(image, 500),
-    "4000 pixels wide": lambda image: resized(image, 4000),
-    "other colour and light": recoloured,
-    "green channel only": lambda image: image[..., 1],
+_MOST_SIMULATED = 20
+# Each set's images. The recipe was chosen on the other half of HRF.
+SETS = {
+    "fundus": lambda: {name: photographs(name, held_out=True) for name in HELD_OUT},
+    "fundus-without-HRF": lambda: {"HRF": photographs("HRF")[1::2]},
+    "octa": lambda: {"ROSSA": rossa("test")},
+    "coronary": lambda: {"DCA1": dca1(tuning=False)},
 }
+OPTIONS = {"`--no-connect`": {"connect": False}, "`--tile-step 0.5`": {"tile_step": 0.5}}
 
 
-def chase_fold_0(data: Path) -> Iterator[Case]:
-    children = {file.stem: f"child_{file.stem[-3:-1]}" for file in data.glob("CHASEDB1/*.jpg")}
-    for name in grouped_folds(children, 5)[0]["val"]:
-        image, reference = (data / "CHASEDB1" / f"{name}{ending}" for ending in (".jpg", "_1stHO.png"))
-        yield Case(name, children[name], read_image(image), read_mask(reference))
+def scored(segmenter: Segmenter, name: str, image: np.ndarray, label: np.ndarray, row: str) -> Record:
+    (finding,) = segmenter.examine([image])
+    facts = {"confidence": round(finding.confidence, 4), "doubts": "; ".join(finding.doubts)}
+    return record(Case(name, name, image, label), finding.mask, row=row) | facts
 
 
-def rossa_test(data: Path) -> Iterator[Case]:
-    for file in sorted(data.glob("ROSSA/test/image/*.png")):
-        yield Case(file.stem, file.stem, read_image(file), read_mask(data / "ROSSA/test/label" / file.name))
+def measure(name: str, model: str, sets: dict[str, list[Example]]) -> Iterator[Record]:
+    default = Segmenter.load(model)
+    others = {row: Segmenter.load(model, **options) for row, options in OPTIONS.items() if name in DEVICES}
+    for number, (title, examples) in enumerate(sets.items()):
+        simulated = [] if number else examples[:: -(-len(examples) // _MOST_SIMULATED)]
+        for example in examples:
+            image, label = example.image(), example.label()
+            first = scored(default, example.name, image, label, title)
+            yield first
+            for row, segmenter in others.items() if not number else ():
+                yield scored(segmenter, example.name, image, label, row)
+            if example in simulated and name in DEVICES:
+                if len(simulated) < len(examples):
+                    yield first | {"row": f"some of them, {AS_TAKEN}"}
+                for row, device in DEVICES[name].items():
+                    yield scored(default, example.name, *device(image, label), row)
+
+
+def table(name: str) -> str:
+    records, rows = read_records(SCORES / f"shipped-{name}.csv"), []
+    for row in dict.fromkeys(each["row"] for each in records):
+        own = [each for each in records if each["row"] == row]
+        means = (f"{mean:.3f}" for mean in scores_of(own).mean(0))
+        confidence = np.mean([float(each["confidence"]) for each in own])
+        rows.append(
+            [row, str(len(own)), *means, f"{confidence:.2f}", str(sum(bool(each["doubts"]) for each in own))]
+        )
+    distinct = [each for each in records if each["row"] not in OPTIONS and AS_TAKEN not in each["row"]]
+    agreement = spearmanr(
+        *([float(each[key]) for each in distinct] for key in ("confidence", "dice"))
+    ).statistic
+    header = ["", "images", "Dice", "clDice", "reach", "confidence", "doubtful"]
+    sentence = f"Over these images, Spearman's correlation of confidence with Dice is {agreement:.2f}."
+    return f"{markdown_table(header, rows)}\n\n{sentence}"
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("name", choices=["fundus", "octa"])
+    parser.add_argument("name", choices=SETS)
+    parser.add_argument("--measure", action="store_true")
     parser.add_argument("--model", help="another model to score in its place")
-    parser.add_argument("--scores", type=Path, help=f"where to save each image's scores, such as {SCORES}")
     arguments = parser.parse_args()
-    cases, cameras = (chase_fold_0, CAMERAS) if arguments.name == "fundus" else (rossa_test, [AS_TAKEN])
-    segmenter, records = Segmenter.load(arguments.model or arguments.name), []
-    for case in cases(Path(os.environ["SWINMAMBA_DATA"])):
-        for camera in cameras:
-            mask = segmenter(CAMERAS[camera](case.image))
-            # The label goes to the photograph's size, since shrinking a mask would break its bridges.
-            reference = resized(case.reference.astype(np.float32), *mask.shape[::-1]) > 0.5
-            records.append(record(case._replace(reference=reference), mask, camera=camera))
-    rows = ([camera, format_means(scores_of(records, camera=camera))] for camera in cameras)
-    print(markdown_table(["images", "Dice, clDice, Betti-0 error"], rows))
-    if arguments.scores:
-        write_records(arguments.scores / f"shipped-{arguments.name}.csv", records)
+    if arguments.measure:
+        records = measure(arguments.name, arguments.model or arguments.name, SETS[arguments.name]())
+        write_records(SCORES / f"shipped-{arguments.name}.csv", list(records))
+    print(table(arguments.name))
 
 
 if __name__ == "__main__":

@@ -19,16 +19,16 @@ REPEATED_TREES = (
     (42, 96, 97), (43, 133), (44, 65), (52, 127), (54, 56), (63, 68), (74, 75), (76, 77), (88, 89, 113),
     (106, 125), (112, 118), (129, 132),
 )  # fmt: skip
+_FIRST_OF_TREE = {number: tree[0] for tree in REPEATED_TREES for number in tree}
+TREES = {str(number): f"tree_{_FIRST_OF_TREE.get(number, number)}" for number in range(1, 135)}
 
 
 def convert_dca1(source: Path, dataset_id: int, *, folds: int = 5, overwrite: bool = False) -> Path:
     """Images of one vessel tree share a fold."""
-    first_of_tree = {number: tree[0] for tree in REPEATED_TREES for number in tree}
-    trees = {str(number): f"tree_{first_of_tree.get(number, number)}" for number in range(1, 135)}
     with opened_sources([source], _EXPECTATION) as files:
-        wanted = [("images", files, list(trees)), ("labels", files, [f"{name}_gt" for name in trees])]
+        wanted = [("images", files, list(TREES)), ("labels", files, [f"{name}_gt" for name in TREES])]
         images, labels = pick_files(wanted, [source], _EXPECTATION)
-        cases = list(map(Case, trees, images, labels, trees.values()))
+        cases = list(map(Case, TREES, images, labels, TREES.values()))
         return write_dataset(
             cases,
             dataset_id,

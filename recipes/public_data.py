@@ -8,6 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from dataset_conversion.coco import CocoLabels
+from dataset_conversion.dca1 import TREES
+from dataset_conversion.folds import grouped_folds
 from nnunetv2_swinmamba.files.images import read_image
 from nnunetv2_swinmamba.files.masks import read_mask
 
@@ -63,4 +65,13 @@ def arcade(part: str) -> list[Example]:
     images = {file.stem: file for file in (folder / "images").iterdir()}
     return [
         Example(f"{part}_{path.stem}", images[path.stem], path, labels.read_mask) for path in labels.paths
+    ]
+
+
+def dca1(tuning: bool | None = None) -> list[Example]:
+    """No model trains on these. `coronary` was tuned on fold 1 of five, and is reported on the others."""
+    files = {file.stem: file for file in data_folder("DCA1").rglob("*.pgm")}
+    fold = grouped_folds(TREES, 5)[1]["val"]
+    return [
+        Example(name, files[name], files[f"{name}_gt"]) for name in TREES if tuning in (None, name in fold)
     ]

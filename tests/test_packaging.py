@@ -1,14 +1,8 @@
 import os
-import shlex
 import subprocess
 import sys
 import zipfile
 from pathlib import Path
-
-import click
-import pytest
-
-from nnunetv2_swinmamba.cli import main
 
 ROOT = Path(__file__).parents[1]
 
@@ -34,7 +28,7 @@ def test_the_wheel_registers_the_trainers_once_and_after_the_users(tmp_path):
     for before in ("mine", both):
         assert python("-I", "-S", "-c", start, nnUNet_extTrainer=before) == both
     assert (lookup / "swinmamba_trainers.py").exists()
-    assert len(list(site.glob("nnunetv2_swinmamba/models/shipped/*/*.safetensors"))) == 2
+    assert len(list(site.glob("nnunetv2_swinmamba/models/shipped/**/*.safetensors"))) == 4
     (site / "nnunetv2_swinmamba").rename(site / "moved")
     assert python("-I", "-S", "-c", start) == "None"
 
@@ -51,19 +45,3 @@ def test_evaluation_and_conversion_need_no_torch():
         "nnunetv2_swinmamba.evaluation.report, nnunetv2_swinmamba.evaluation.folds, dataset_conversion.folder"
     )
     assert python("-c", f"import sys, {modules}; print('torch' in sys.modules)") == "False"
-
-
-def documented_commands():
-    for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]:
-        for block in page.read_text(encoding="utf-8").replace("\\\n", " ").split("```")[1::2]:
-            yield from (
-                line for line in block.splitlines() if line.startswith("swinmamba ") and "[" not in line
-            )
-
-
-@pytest.mark.parametrize("line", list(documented_commands()))
-def test_documented_commands_exist(line):
-    command, words = main, shlex.split(line, comments=True)[1:]
-    while isinstance(command, click.Group):
-        command = command.commands[words.pop(0)]
-    command.make_parser(click.Context(command)).parse_args(words)  # raises on an unknown option

@@ -1,5 +1,6 @@
 import signal
 import sys
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -32,6 +33,9 @@ def _refuse_if_all_unreadable(inputs: tuple[Path, ...]) -> None:
 @contextmanager
 def _ending_in_order_when_terminated() -> Iterator[None]:
     """A cluster sends SIGTERM before it kills, which leaves time to complete the record."""
+    if threading.current_thread() is not threading.main_thread():  # no other may handle signals
+        yield
+        return
     before = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     try:
         yield

@@ -87,7 +87,10 @@ def _by_colour(colours: np.ndarray, alpha: np.ndarray | None, palette: np.ndarra
     """The nearest colour. Those that are near none must be few, and lie on edges."""
     if alpha is not None and alpha.any():
         colours[alpha <= alpha.max() / 2] = _BLACK
-    is_on_paper = np.median(colours[::4, ::4].min(2)) > 255 - _NEAR and _WHITE not in map(tuple, palette)
+    white, black = (
+        (np.abs(colours[::4, ::4] - np.array(ground)).max(2) < _NEAR).sum() for ground in (_WHITE, _BLACK)
+    )
+    is_on_paper = white > black and _WHITE not in map(tuple, palette)
     packed = colours.astype(np.int32) @ np.array([1 << 16, 1 << 8, 1], np.int32)
     distinct, index = np.unique(packed, return_inverse=True)
     known = np.vstack([_WHITE if is_on_paper else _BLACK, palette])

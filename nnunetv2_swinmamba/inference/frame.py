@@ -13,6 +13,7 @@ _SAME_COLOUR = 3.5 / 255  # of the range: what JPEG does to a flat ground
 _FLAT = 0.6 / 255  # a ground hardly varies at all, whereas even a smooth picture has noise
 _LETTERING_SHARE = 0.12  # of the shorter side: what is narrower is lettering, or a scale
 _LEAST_AREA_SHARE, _LEAST_BOX_FILLED = 0.05, 0.7  # a disc fills 0.79 of its box
+_NEARLY = 0.6  # of the greatest step
 _MOST_MARGINS = 3  # one within another, such as a white page around black bars
 
 
@@ -80,12 +81,12 @@ def _ground(picture: np.ndarray) -> np.ndarray:
 
 
 def _sharpened(lines: np.ndarray, start: int, stop: int, shrink: int) -> slice:
-    """Moves each cut edge inwards to the greatest step, lest a sliver of margin pass for a vessel."""
+    """Moves each cut edge inwards to the first great step, lest a sliver of margin pass for a vessel."""
 
     def step_within(edge: int, inwards: int) -> int:
         places = np.clip(edge + inwards * np.arange(-1, 2 * shrink + 2) - (inwards < 0), 0, len(lines) - 1)
         steps = np.abs(np.diff(lines[places].astype(np.float32), axis=0)).reshape(len(places) - 1, -1).mean(1)
-        return edge + inwards * int(steps.argmax())
+        return edge + inwards * int((steps >= _NEARLY * steps.max()).argmax())
 
     return slice(
         step_within(start, 1) if start else 0, step_within(stop, -1) if stop < len(lines) else len(lines)

@@ -66,7 +66,7 @@ def fourier_matrix(window: int, device: torch.device) -> Tensor:
 def _transform(matrix: Tensor, patches: Tensor) -> Tensor:
     # `matrix @ patches` would transpose and copy the patches to make one large product.
     flat = rearrange(patches, "batch h w pixels C -> (batch h w) pixels C")
-    return torch.bmm(matrix.expand(len(flat), -1, -1), flat).unflatten(0, patches.shape[:3])
+    return torch.bmm(matrix.expand(flat.shape[0], -1, -1), flat).unflatten(0, patches.shape[:3])
 
 
 def fused_backend(name: str, scan_sequences: SequenceKernel, scan_strings: StringKernel) -> Backend:

@@ -25,7 +25,7 @@ _DIRECTION_RADII, _LEAST_DIRECTION_SPAN = 8, 30
 class CentreLine:
     points: np.ndarray  # (points, 2): row and column, about a pixel apart
     widths: np.ndarray  # (points,): NaN where the width cannot be read
-    radius: float  # roughly, from the skeleton
+    radius: float  # on average
 
     def reversed(self) -> "CentreLine":
         return CentreLine(self.points[::-1], self.widths[::-1], self.radius)
@@ -93,7 +93,9 @@ def centre_line(chain: Chain, mask: np.ndarray, at_junction: tuple[bool, bool], 
         left, right = distances_to_edge(mask, points, np.stack([normals, -normals]), reach)
         shift = np.where(np.isnan(left + right), 0, (left - right) / 2)
         points = smoothed(points + shift[:, None] * normals, radius)
-    return CentreLine(points, left + right, radius)
+    widths = left + right
+    readable = widths[np.isfinite(widths)]
+    return CentreLine(points, widths, float(readable.mean()) / 2 if len(readable) else radius)
 
 
 def distances_to_edge(

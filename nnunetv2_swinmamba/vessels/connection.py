@@ -9,6 +9,7 @@ from scipy import ndimage
 from scipy.cluster.hierarchy import DisjointSet
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import dijkstra
+from skimage.morphology import skeletonize
 
 _EIGHT_NEIGHBOURS = np.ones((3, 3), bool)
 _COST_ON_A_VESSEL = 1e-3  # not 0, which a sparse graph takes for no edge
@@ -27,6 +28,7 @@ class Limits:
     # Nor is it dropped if its highest probability reaches these: before bridges are sought, and afterwards.
     worth_joining: float = 0.9
     sure_alone: float = 0.995
+    faint_vessel: float = 0.5  # the centre line of what reaches this probability is followed out of a vessel
 
     def scaled(self, zoom: float) -> "Limits":
         """For an image that is this many times as wide as what the network saw."""
@@ -41,10 +43,18 @@ _DEFAULT_LIMITS = Limits()
 def connect_vessels(
     mask: np.ndarray, probabilities: np.ndarray, limits: Limits = _DEFAULT_LIMITS
 ) -> np.ndarray:
-    joined = join_fragments(
-        drop_islands(mask, probabilities >= limits.worth_joining, limits), probabilities, limits
-    )
+    kept = drop_islands(mask, probabilities >= limits.worth_joining, limits)
+    joined = join_fragments(follow_faint_vessels(kept, probabilities, limits), probabilities, limits)
     return drop_islands(joined, probabilities >= limits.sure_alone, limits)
+
+
+def follow_faint_vessels(mask: np.ndarray, probabilities: np.ndarray, limits: Limits) -> np.ndarray:
+    """Adds the centre lines of faint vessels that grow out of the mask."""
+    with_lines = mask | skeletonize(probabilities >= limits.faint_vessel)
+    pieces, count = ndimage.label(with_lines, _EIGHT_NEIGHBOURS)
+    touches_mask = np.zeros(count + 1, bool)
+    touches_mask[pieces[mask]] = True
+    return touches_mask[pieces]
 
 
 def drop_islands(mask: np.ndarray, sure: np.ndarray, limits: Limits) -> np.ndarray:

@@ -15,7 +15,8 @@ _LONGEST_CROSSING = 8
 _STRAIGHT_ON = np.cos(np.radians(30))  # a vessel turns by less than this where it crosses another
 _LEAST_CROSSING_ANGLE = np.sin(np.radians(12))
 _PULL_TO_THE_SKELETON = 0.003  # steadies a junction's place where its vessels are nearly parallel
-_FARTHEST_MOVE = 4  # radii; if the vessels' lines meet farther off, they are too bent to be followed
+# In radii. If the vessels' lines meet farther off, or less exactly, they are too bent to be followed.
+_FARTHEST_MOVE, _LARGEST_MISS = 4, 0.15
 _CALIBRE_SMOOTHING = 6.0  # pixels along the vessel, which evens out the steps of its edges
 _LEAST_WIDTHS = 3
 
@@ -67,7 +68,7 @@ def vessel_graph(mask: np.ndarray, added: np.ndarray | None = None) -> VesselGra
     lines = {}
     for chain in skeleton.chains():
         at_junction = skeleton.is_junction(chain.start), skeleton.is_junction(chain.end)
-        is_speck = not any(at_junction) and chain.length < 2 * chain.radii.max()
+        is_speck = not any(at_junction) and chain.length <= 2 * chain.radii.max() + 1
         if not is_speck:
             lines[chain] = centre_line(
                 chain, pixels, at_junction, chain.start == chain.end and not at_junction[0]
@@ -142,7 +143,9 @@ def _junction(
         normals.T @ normals + _PULL_TO_THE_SKELETON * np.eye(2),
         normals.T @ ((through - rough) * normals).sum(1),
     )
-    is_plausible = np.hypot(*move) < _FARTHEST_MOVE * max(chain.radii[end] for chain, end in ends)
+    radius = max(chain.radii[end] for chain, end in ends)
+    largest_miss = np.abs(((through - rough - move) * normals).sum(1)).max()
+    is_plausible = np.hypot(*move) < _FARTHEST_MOVE * radius and largest_miss < _LARGEST_MISS * radius + 0.5
     arms = [Arm(numbers[chain], direction) for (chain, _), direction in zip(leaving, directions, strict=True)]
     is_crossing = len(arms) == 4 and any(
         min(-directions[0] @ directions[a], -directions[b] @ directions[c]) > _STRAIGHT_ON

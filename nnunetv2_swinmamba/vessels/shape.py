@@ -20,9 +20,13 @@ def headings(points: np.ndarray) -> np.ndarray:
 
 
 def mean_curvature(points: np.ndarray) -> float:
-    """All turning, to either side, in radians for each pixel of length."""
-    along = distances_along(points)
-    return float(np.abs(np.diff(headings(points))).sum() / max(along[-2], 1e-9))
+    """The turning of all bends, to either side, in radians for each pixel of length."""
+    heading = headings(points)
+    turning = sum(
+        np.ptp(heading[start : stop + 1])
+        for start, stop in pairwise([0, *_inflections(heading), len(heading)])
+    )
+    return float(turning / max(distances_along(points)[-2], 1e-9))
 
 
 def tortuosity_density(points: np.ndarray) -> float:

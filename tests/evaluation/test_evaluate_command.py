@@ -23,7 +23,7 @@ def test_the_second_observer_of_chase_db1(real_data, tmp_path, evaluate):
     assert round(scores["mean"]["dice"], 4) == 0.7765
     assert round(scores["mean"]["cldice"], 4) == 0.8349
     assert round(scores["mean"]["betti0_error"], 2) == 2.54
-    assert printed.splitlines()[-1].split()[4:7] == ["0.7765", "0.8349", "2.54"]
+    assert printed.splitlines()[-1].split()[4:7] == ["0.7765", "0.8349", "0.6146"]
 
 
 def test_one_fold_against_all_labels(save_line, evaluate):
@@ -86,18 +86,19 @@ def test_every_bad_file_is_named_at_once(save_line, refusal):
     assert not Path("report").exists()
 
 
-def test_a_mask_of_several_classes_points_to_nnunet(save_line, refusal):
+def test_a_mask_of_several_classes_asks_for_their_names(save_line, refusal):
     save_line("a.png")
     Image.fromarray(np.tile(np.arange(24, dtype=np.uint8) // 8, (16, 1))).save("classes.png")
-    assert "nnUNetv2_evaluate_folder" in refusal("a.png", "classes.png")
+    assert "--classes" in refusal("a.png", "classes.png")
 
 
 @pytest.mark.parametrize("folder", ["raw", "out"])
-def test_a_data_set_of_several_classes_points_to_nnunet(save_line, refusal, folder):
+def test_a_data_set_of_several_classes_is_scored_by_class(save_line, evaluate, folder):
     save_line("raw/labelsTr/a.png", value=2)
     save_line("out/a.png", value=1)
     Path(folder, "dataset.json").write_text(json.dumps({"labels": {"background": 0, "artery": 1, "vein": 2}}))
-    assert "nnUNetv2_evaluate_folder" in refusal("out", "raw/labelsTr")
+    scores, _ = evaluate("out", "raw/labelsTr")
+    assert [each["mean"]["dice"] for each in (scores, *scores["classes"].values())] == [1, 0, 0]
 
 
 def test_field_of_view_as_one_file_or_one_for_each_case(save_line, evaluate, refusal):

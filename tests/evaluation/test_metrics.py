@@ -79,3 +79,22 @@ def test_any_non_zero_value_is_vessel():
 def test_shapes_that_would_broadcast_are_refused():
     with pytest.raises(InputError, match="one size"):
         score_masks(np.ones((1, 4)), np.ones((4, 4)))
+
+
+def test_reach_is_the_longest_unbroken_stretch_of_each_tree():
+    reference = np.zeros((40, 110), bool)
+    reference[10, 5:105] = reference[30, 5:55] = True
+    prediction = np.roll(reference, 2, 0)
+    prediction[12, 35:45] = False
+    assert score_masks(prediction, reference)["reach"] == (60 + 50) / 150
+    prediction[12:18, [34, 45]] = prediction[17, 34:46] = True  # a false bridge
+    assert score_masks(prediction, reference)["reach"] == (60 + 50) / 150
+    assert score_masks(np.roll(reference, 3, 0), reference)["reach"] == 0
+
+
+def test_sensitivity_precision_and_specificity_count_within_the_field():
+    reference, prediction, field = np.array(
+        [[[1, 1, 1, 1, 0, 0, 0, 0, 0, 0]], [[1, 0, 0, 0, 1, 0, 0, 0, 0, 1]], [[1] * 9 + [0]]]
+    )
+    scores = score_masks(prediction, reference, field)
+    assert [scores[key] for key in ("sensitivity", "precision", "specificity")] == [1 / 4, 1 / 2, 4 / 5]

@@ -27,7 +27,9 @@ def embedded(kind):
 
 
 def outcome_counts(picture):
-    return {outcome: (picture == colour).all(axis=-1).sum() for outcome, colour in COLOURS.items()}
+    return {
+        outcome: (picture == COLOURS[outcome]).all(axis=-1).sum() for outcome in ("found", "missed", "false")
+    }
 
 
 def test_each_outcome_has_its_colour_and_the_image_shows_elsewhere():
@@ -109,7 +111,9 @@ def test_names_stay_text_in_the_page_and_the_csv(save_line, evaluate):
     ],
 )
 def test_only_names_that_a_spreadsheet_would_change_are_marked(tmp_path, prefix, names):
-    write_csv(tmp_path / "a.csv", [{"case": name, "difference": -0.5} for name in names])
+    write_csv(
+        tmp_path / "a.csv", [{"case": name, "difference": -0.5} for name in names], ["case", "difference"]
+    )
     _, *rows = csv.reader((tmp_path / "a.csv").read_text(encoding="utf-8").splitlines())
     assert rows == [[prefix + name, "-0.5"] for name in names]
 

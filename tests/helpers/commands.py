@@ -1,3 +1,4 @@
+import csv
 import json
 import os
 import subprocess
@@ -78,3 +79,8 @@ def files_limited_to(size):
         yield
     finally:
         resource.setrlimit(resource.RLIMIT_FSIZE, before)
+
+
+def read_table(path):
+    with path.open(encoding="utf-8-sig", newline="") as file:
+        return list(csv.DictReader(file))

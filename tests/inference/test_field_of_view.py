@@ -50,6 +50,12 @@ FORMS = {
     "tight on a white page": (lambda: padded(RETINA[70:-70], 80, 255), 1),
     "white surround": (lambda: surrounded(255), 1),
     "noisy surround": (lambda: surrounded(np.random.default_rng(0).normal(30, 4, RETINA.shape)), 1),
+    "film": (
+        lambda: np.pad(
+            surrounded(np.linspace(0.3, 1.3, 706)[:, None] * [35, 60, 40])[40:-40], ((30, 30), (0, 0), (0, 0))
+        ),
+        1,
+    ),
     "lettering": (lettered, 1),
     "dark": (lambda: as_jpeg(RETINA // 5), 1),
     "in shadow": (lambda: (RETINA * np.linspace(0, 1, 706)[:, None] ** 1.5).astype(np.uint8), 1),
@@ -102,7 +108,7 @@ def test_a_point_comes_back_where_it_was(diameter):
     field, spot = find_field(padded(RETINA, 100, 0)), np.zeros((806, 906), np.uint8)
     spot[200:210, 600:610] = 255
     view = FieldView(field, spot.shape, diameter)
-    seen = view.to_model(spot)[..., 0] / 255
+    seen = view.to_model(spot) / 255
     assert np.argwhere(view.to_image(seen) > 0.5).mean(0) == pytest.approx([204.5, 604.5], abs=0.3)
     assert view.positions_in_image(np.argwhere(seen > 0.5).mean(0) + 0.5) == pytest.approx(
         [205, 605], abs=1.5
@@ -111,7 +117,7 @@ def test_a_point_comes_back_where_it_was(diameter):
 
 def test_a_crop_is_seen_whole_at_the_given_scale():
     view = FieldView(whole_frame(RETINA[:200, :300], 460), (200, 300), 920)
-    assert view.to_model(np.ones((200, 300), np.uint8)).tolist() == np.ones((400, 600, 1)).tolist()
+    assert view.to_model(np.ones((200, 300), np.uint8)).tolist() == np.ones((400, 600)).tolist()
     assert (view.to_image(np.ones((400, 600))) > 0.5).all()
 
 

@@ -17,13 +17,13 @@ import itertools, os, sys
 from nnunetv2_swinmamba import Segmenter
 from nnunetv2_swinmamba.cli import main
 import time
-segment, calls = Segmenter.segment, itertools.count(1)
-def segment_until_stopped(segmenter, image):
+segment, calls = Segmenter.examine, itertools.count(1)
+def segment_until_stopped(segmenter, *images):
     if next(calls) == 3:
         time.sleep(1)
         os.kill(os.getpid(), int(sys.argv[1]))
-    return segment(segmenter, image)
-Segmenter.segment = segment_until_stopped
+    return segment(segmenter, *images)
+Segmenter.examine = segment_until_stopped
 main(sys.argv[2:])
 """
 
@@ -69,14 +69,14 @@ def test_masks_of_two_settings_are_recorded_apart_and_never_scored_as_one(predic
     "options", [(), (*OTHER_SETTINGS, "--overwrite"), ("--num-parts", 2, "--part-id", 1)]
 )
 def test_a_second_run_at_the_same_time_is_refused(predict, unseen, monkeypatch, options):
-    segment, outputs = Segmenter.segment, []
+    segment, outputs = Segmenter.examine, []
 
-    def segment_beside_another_run(segmenter, image):
-        monkeypatch.setattr(Segmenter, "segment", segment)
+    def segment_beside_another_run(segmenter, *images):
+        monkeypatch.setattr(Segmenter, "examine", segment)
         outputs.append(predict(unseen, *options, fails=True))
-        return segment(segmenter, image)
+        return segment(segmenter, *images)
 
-    monkeypatch.setattr(Segmenter, "segment", segment_beside_another_run)
+    monkeypatch.setattr(Segmenter, "examine", segment_beside_another_run)
     predict(unseen)
     assert "Another run is writing" in outputs[0]
 
@@ -108,6 +108,7 @@ def test_what_was_finished_or_failed_before_a_stop_is_recorded(predict, model, u
         "masks",
         "overlays",
         "prediction.json",
+        "report.html",
     ]
 
 

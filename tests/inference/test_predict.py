@@ -13,7 +13,8 @@ from PIL import Image
 from saved_forms import turned, with_palette
 
 from nnunetv2_swinmamba import Segmenter
-from nnunetv2_swinmamba.inference.drawing import first_tokenizer, window_corners
+from nnunetv2_swinmamba.inference.drawing import overlay, windows_in_image
+from nnunetv2_swinmamba.inference.view import View
 from nnunetv2_swinmamba.models import loading as models
 
 CHECKPOINT = "fold_0/checkpoint_final.pth"
@@ -52,10 +53,10 @@ def test_every_kind_of_result_is_written(model, unseen, tmp_path):
 
 def test_windows_are_drawn_where_the_network_samples(model):
     segmenter = Segmenter.load(model)
-    offsets = first_tokenizer(segmenter)[1].offsets
+    offsets = segmenter.model.networks["0"].encoder[1][-1].tokenizer.offsets
     offsets.weight.data.zero_()
     offsets.bias.data.fill_(50)
-    corners, side = window_corners(segmenter, np.pad(np.ones((48, 48), np.uint8), ((5, 0), (7, 0))))
+    corners, side = windows_in_image(segmenter, np.pad(np.ones((48, 48), np.uint8), ((5, 0), (7, 0))), View())
     assert side == 16
     assert corners[1, :, 4].tolist() == [[5, 23], [5, 23]]
     assert corners[1, :, 0].tolist() == [[5 - 16, 23 + 16], [5 + 16, 23 - 16]]
@@ -160,7 +161,7 @@ def test_an_export_with_a_field_diameter_scales_what_it_is_given(model, unseen, 
     assert plain.model.digest() != scaling.model.digest()
     enlarged = np.asarray(Image.fromarray(image).resize((200, 200), Image.Resampling.LANCZOS))
     assert (scaling(enlarged) == plain(image).repeat(2, 0).repeat(2, 1)).mean() > 0.95
-    assert window_corners(scaling, enlarged)[1] == 2 * window_corners(plain, image)[1]
+    assert windows_in_image(scaling, enlarged, scaling.examine([enlarged])[0].view)[1] == 2 * 16
     command = "predict", unseen, "-o", tmp_path / "out", "-m"
     assert "tree00.png: no round field" in swinmamba(*command, tmp_path / "round", fails=True)
     assert "needs no field diameter" in swinmamba(*command, model, "--field-diameter", 200, fails=True)
@@ -222,8 +223,8 @@ def test_unusable_models_and_options_are_explained(model, unseen, tmp_path):
     assert "not a device" in refusal("-m", model, "--device", "gpu")
     assert "tile step" in refusal("-m", model, "--tile-step", 2)
     with edited_json(model / "dataset.json") as dataset:
-        dataset["labels"]["vein"] = 2
-    assert "several classes. Use nnUNetv2_predict" in refusal("-m", model)
+        dataset["labels"]["any"] = [1, 2]
+    assert "regions, or not the numbers from 0 on. Use nnUNetv2_predict" in refusal("-m", model)
     whole = (model / CHECKPOINT).read_bytes()
     for length in (0, 100, len(whole) // 2):
         (model / CHECKPOINT).write_bytes(whole[:length])
@@ -247,12 +248,13 @@ def test_an_image_that_memory_does_not_suffice_for_is_named_and_the_others_are_f
 ):
     Image.open(unseen / "tree00.png").resize((120, 120)).save(unseen / "large for numpy.png")
     Image.open(unseen / "tree00.png").resize((130, 130)).save(unseen / "large for torch.png")
-    segment, allocators = Segmenter.segment, {120: np.empty, 130: torch.empty}
+    examine, allocators = Segmenter.examine, {120: np.empty, 130: torch.empty}
 
-    def segment_in_little_memory(segmenter, image):
-        return allocators[len(image)](2**58) if len(image) in allocators else segment(segmenter, image)
+    def segment_in_little_memory(segmenter, images, force):
+        side = len(images[0])
+        return allocators[side](2**58) if side in allocators else examine(segmenter, images, force)
 
-    monkeypatch.setattr(Segmenter, "segment", segment_in_little_memory)
+    monkeypatch.setattr(Segmenter, "examine", segment_in_little_memory)
     output = swinmamba("predict", unseen, "-m", model, "-o", tmp_path / "out", fails=True)
     assert re.search(r"numpy.png: .*memory.*\n.*torch.png: .*memory", output)
     assert names(tmp_path / "out/masks") == ["tree00.png", "tree01.png"]
@@ -292,3 +294,17 @@ def test_the_manifest_sets_the_connections_limits(model, unseen, tmp_path):
     unconnected = Segmenter.load(model, connect=False)(image)
     assert not np.array_equal(Segmenter.load(model)(image), unconnected)
     assert np.array_equal(Segmenter.load(tmp_path / "exported")(image), unconnected)
+
+
+def test_an_unfinished_run_predicts_on_request(model, unseen, tmp_path):
+    (model / CHECKPOINT).unlink()
+    command = "predict", unseen, "-m", model, "-o", tmp_path / "out"
+    assert "--checkpoint best" in swinmamba(*command, fails=True)
+    swinmamba(*command, "--checkpoint", "best")
+    assert names(tmp_path / "out/masks") == names(unseen)
+
+
+def test_added_pixels_have_their_own_colour():
+    mask = np.array([[False, True, True]])
+    picture = overlay(np.zeros((1, 3), np.uint8), mask, np.array([[False, False, True]]))
+    assert picture.tolist() == [[[0, 0, 0], [0, 165, 165], [255, 0, 255]]]
