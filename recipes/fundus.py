@@ -40,8 +40,7 @@ def build(
     dataset_id = 11 + SETS.index(without) if without else 10
     prepare(dataset_id, "Fundus", cases(without), channels=3)
     settings = {"local_contrast": True, "epochs": epochs, "skeleton_recall": skeleton_recall}
-    train_and_export(dataset_id, settings, MANIFEST, output, device)
-    return output
+    return train_and_export(dataset_id, settings, MANIFEST, output, device)
 
 
 def main() -> None:

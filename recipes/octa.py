@@ -11,7 +11,9 @@ from steps import parser_for, prepare, train_and_export
 from nnunetv2_swinmamba.workflows.nnunet_steps import nnunet_inside
 
 DATASET_ID = 20
-SETTINGS = {"epochs": 28}
+FIRST = {"epochs": 28}
+# Resampling blurs labels that are one pixel wide, so the training ends with nnU-Net's milder augmentation.
+SECOND = {"epochs": 10, "augmentation": "nnunet", "learning_rate": 2e-3}
 MANIFEST = {}
 
 
@@ -20,7 +22,8 @@ def main() -> None:
     cases = ((each.name, each.image(), each.label()) for each in rossa("train_manual") + rossa("val"))
     with nnunet_inside(arguments.work):
         prepare(DATASET_ID, "ROSSA", cases, channels=1)
-        train_and_export(DATASET_ID, SETTINGS, MANIFEST, arguments.work / "octa", arguments.device)
+        first = train_and_export(DATASET_ID, FIRST, {}, arguments.work / "octa-first", arguments.device)
+        train_and_export(DATASET_ID, SECOND, MANIFEST, arguments.work / "octa", arguments.device, first)
 
 
 if __name__ == "__main__":

@@ -40,10 +40,15 @@ def train_and_export(
     manifest: Mapping[str, Any],
     output: Path,
     device: str | None,
-) -> None:
+    start: Path | None = None,
+) -> Path:
+    """Returns `output`. The training begins with the weights of the model at `start`."""
     if not output.exists():
         write_plans(dataset_id, output.name, SETTINGS | dict(settings))
-        trainer = train_only(dataset_id, "all", "nnUNetTrainerSWinMamba", output.name, choose_device(device))
+        trainer = train_only(
+            dataset_id, "all", "nnUNetTrainerSWinMamba", output.name, choose_device(device), start
+        )
         model = load_model(trainer.output_folder)
         export_model(replace(model, manifest=model.manifest.changed(**manifest)), output, float16=True)
     print(f"The model is in {output}")
+    return output

@@ -1,46 +1,54 @@
-"""Running SWinMamba once over each pixel, in tiles as large as memory comfortably allows."""
+"""Running SWinMamba in tiles that are larger than its training crops and overlap little.
+
+That computes under half the pixels of nnU-Net's sliding window. Still larger tiles would save little more,
+and cost accuracy: instance normalisation sees other statistics in them than in training.
+"""
 
 import math
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from itertools import product
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
 from nnunetv2_swinmamba.network.architecture import round_up
 
-LONGEST_SIDE = 1024
-OVERLAP = 128  # at least; one tile fades into the next across it
+_LONGEST_SIDE, _LEAST_OVERLAP = 1.5, 0.25  # in sides of a training crop
 _EDGE_FALLOFF = 4  # the power of the fade, so that a tile's poor outermost pixels count for almost nothing
 
 
-def tile_spans(side: int, multiple: int) -> list[slice]:
-    """As few equal spans as cover the side. Their length is a `multiple`, so that nothing is padded."""
-    if side <= LONGEST_SIDE:
-        return [slice(0, side)]
-    count = math.ceil((side - OVERLAP) / (LONGEST_SIDE - OVERLAP))
-    length = min(side, round_up(math.ceil((side - OVERLAP) / count) + OVERLAP, multiple))
-    starts = (round(number * (side - length) / (count - 1)) for number in range(count))
-    return [slice(start, start + length) for start in starts]
+class Tiling(NamedTuple):
+    longest: int
+    overlap: int  # one tile fades into the next across it
+    multiple: int  # a side of this many pixels needs no padding
 
+    @classmethod
+    def for_crops(cls, crop_side: int, multiple: int) -> "Tiling":
+        longest = round_up(math.ceil(_LONGEST_SIDE * crop_side), multiple)
+        return cls(longest, math.ceil(_LEAST_OVERLAP * crop_side), multiple)
 
-def _shares(spans: Sequence[slice]) -> list[Tensor]:
-    """Each span's weight along its length. At every position they add up to one."""
-    length = spans[0].stop
-    from_the_edge = torch.minimum(torch.arange(1, length + 1), torch.arange(length, 0, -1))
-    fade = (from_the_edge / OVERLAP).clamp_max(1) ** _EDGE_FALLOFF
-    total = torch.zeros(spans[-1].stop)
-    for span in spans:
-        total[span] += fade
-    return [fade / total[span] for span in spans]
+    def spans(self, side: int) -> list[tuple[slice, Tensor]]:
+        """As few equal spans as cover the side, with weights that add up to one at every position."""
+        if side <= self.longest:
+            return [(slice(0, side), torch.ones(side))]
+        count = math.ceil((side - self.overlap) / (self.longest - self.overlap))
+        length = min(side, round_up(math.ceil((side - self.overlap) / count) + self.overlap, self.multiple))
+        starts = (round(number * (side - length) / (count - 1)) for number in range(count))
+        spans = [slice(start, start + length) for start in starts]
+        from_the_edge = torch.minimum(torch.arange(1, length + 1), torch.arange(length, 0, -1))
+        fade, total = (from_the_edge / self.overlap).clamp_max(1) ** _EDGE_FALLOFF, torch.zeros(side)
+        for span in spans:
+            total[span] += fade
+        return [(span, fade / total[span]) for span in spans]
 
 
 def predict_in_large_tiles(
     log_odds_of: Callable[[Tensor], Tensor],
     images: Sequence[Tensor],
     classes: int,
-    multiple: int,
+    tiling: Tiling,
     pixels_in_a_batch: int,
 ) -> list[Tensor]:
     """Each (channels, H, W) image's log-odds of each class against the background, (classes, H, W).
@@ -51,10 +59,7 @@ def predict_in_large_tiles(
     results = [torch.zeros(classes, *image.shape[1:]) for image in images]
     tiles_by_size = defaultdict(list)
     for image, result in zip(images, results, strict=True):
-        down, across = (tile_spans(side, multiple) for side in result.shape[1:])
-        for (rows, row_shares), (columns, column_shares) in product(
-            zip(down, _shares(down), strict=True), zip(across, _shares(across), strict=True)
-        ):
+        for (rows, row_shares), (columns, column_shares) in product(*map(tiling.spans, result.shape[1:])):
             target = result[:, rows, columns]
             tiles_by_size[target.shape[1:]].append(
                 (image[:, rows, columns], target, row_shares, column_shares)

@@ -16,7 +16,7 @@ from nnunetv2_swinmamba.errors import InputError
 from nnunetv2_swinmamba.files.images import Picture, as_image
 from nnunetv2_swinmamba.inference import checks, scaling
 from nnunetv2_swinmamba.inference.devices import choose_device
-from nnunetv2_swinmamba.inference.large_tiles import LONGEST_SIDE, predict_in_large_tiles
+from nnunetv2_swinmamba.inference.large_tiles import Tiling, predict_in_large_tiles
 from nnunetv2_swinmamba.inference.options import NNUNET_TILE_STEP, Options
 from nnunetv2_swinmamba.inference.preprocessing import Preprocessed, preprocess
 from nnunetv2_swinmamba.inference.view import FieldView, View, first_view
@@ -25,7 +25,7 @@ from nnunetv2_swinmamba.models.manifest import Modality
 from nnunetv2_swinmamba.ops.precision import prediction_autocast
 from nnunetv2_swinmamba.vessels.connection import connect_vessels
 
-_PIXELS_IN_A_GPU_BATCH = 2 * LONGEST_SIDE**2
+_PIXELS_IN_A_CPU_BATCH, _PIXELS_IN_A_GPU_BATCH = 2**17, 2**21
 _CONFIDENCE_TO_SPARE = 0.05  # a corrected scale that costs more than this was a wrong guess
 
 
@@ -220,9 +220,10 @@ class Segmenter:
             if self._sliding_window:
                 return list(map(self._sliding_window.log_odds, images))
             assert self.model.architecture
-            batch = 0 if self.device.type == "cpu" else _PIXELS_IN_A_GPU_BATCH
-            multiple = self.model.architecture.size_multiple
-            return predict_in_large_tiles(self._of_tiles, images, len(self.classes), multiple, batch)
+            batch = _PIXELS_IN_A_CPU_BATCH if self.device.type == "cpu" else _PIXELS_IN_A_GPU_BATCH
+            crop_side = max(self.model.manifest.description.planned.patch_size)
+            tiling = Tiling.for_crops(crop_side, self.model.architecture.size_multiple)
+            return predict_in_large_tiles(self._of_tiles, images, len(self.classes), tiling, batch)
 
     def _of_tiles(self, tiles: Tensor) -> Tensor:
         """The folds' mean log-odds."""

@@ -175,6 +175,7 @@ def _instructions(model: Model) -> dict[str, str]:
         "classes": json.dumps(["background", *description.classes]),
         "threshold": "0.5" if len(description.classes) == 1 else "none: take the most probable class",
         "scale": "Give images at the scale of those that the model was trained on.",
+        "tile": f"{1.5 * max(description.planned.patch_size):g}",
         "nnunetv2-swinmamba": version("nnunetv2-swinmamba"),
     }
     if manifest.field_diameter:

@@ -9,7 +9,6 @@ from scipy import ndimage
 from scipy.cluster.hierarchy import DisjointSet
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import dijkstra
-from skimage.morphology import skeletonize
 
 _EIGHT_NEIGHBOURS = np.ones((3, 3), bool)
 _COST_ON_A_VESSEL = 1e-3  # not 0, which a sparse graph takes for no edge
@@ -20,15 +19,12 @@ _TILE = 1024  # the search goes tile by tile, which bounds its memory
 class Limits:
     """How far the connection step may go, at the scale that the network sees."""
 
-    least_probability: float = 0.05  # no bridge crosses a pixel below this
-    bridge_cost: float = 45.0  # the most that a bridge's sum of -log(probability) may be
-    # An island is dropped only if it is small both in itself and beside the largest tree.
+    least_probability: float = 0.1  # no bridge crosses a pixel below this, so an occlusion stays open
+    bridge_cost: float = 60.0  # the most that a bridge's sum of -log(probability) may be
+    # An island is dropped only if it is small both in itself and beside the largest tree, and never sure.
     island_pixels: int = 200
     island_share: float = 0.1
-    # Nor is it dropped if its highest probability reaches these: before bridges are sought, and afterwards.
-    worth_joining: float = 0.9
-    sure_alone: float = 0.995
-    faint_vessel: float = 0.5  # the centre line of what reaches this probability is followed out of a vessel
+    sure: float = 0.9
 
     def scaled(self, zoom: float) -> "Limits":
         """For an image that is this many times as wide as what the network saw."""
@@ -43,18 +39,7 @@ _DEFAULT_LIMITS = Limits()
 def connect_vessels(
     mask: np.ndarray, probabilities: np.ndarray, limits: Limits = _DEFAULT_LIMITS
 ) -> np.ndarray:
-    kept = drop_islands(mask, probabilities >= limits.worth_joining, limits)
-    joined = join_fragments(follow_faint_vessels(kept, probabilities, limits), probabilities, limits)
-    return drop_islands(joined, probabilities >= limits.sure_alone, limits)
-
-
-def follow_faint_vessels(mask: np.ndarray, probabilities: np.ndarray, limits: Limits) -> np.ndarray:
-    """Adds the centre lines of faint vessels that grow out of the mask."""
-    with_lines = mask | skeletonize(probabilities >= limits.faint_vessel)
-    pieces, count = ndimage.label(with_lines, _EIGHT_NEIGHBOURS)
-    touches_mask = np.zeros(count + 1, bool)
-    touches_mask[pieces[mask]] = True
-    return touches_mask[pieces]
+    return join_fragments(drop_islands(mask, probabilities >= limits.sure, limits), probabilities, limits)
 
 
 def drop_islands(mask: np.ndarray, sure: np.ndarray, limits: Limits) -> np.ndarray:

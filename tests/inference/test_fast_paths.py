@@ -12,10 +12,12 @@ from hypothesis import strategies as st
 from nnunetv2.utilities.plans_handling.plans_handler import PlansManager
 
 from nnunetv2_swinmamba import Segmenter, SWinMambaUNet
-from nnunetv2_swinmamba.inference.large_tiles import LONGEST_SIDE, predict_in_large_tiles
+from nnunetv2_swinmamba.inference.large_tiles import Tiling, predict_in_large_tiles
 from nnunetv2_swinmamba.ops import norm
 from nnunetv2_swinmamba.ops.cpu import norm as fused
 from nnunetv2_swinmamba.ops.median import median_filter, plain_median_filter
+
+TILING = Tiling.for_crops(256, 64)
 
 
 @pytest.mark.parametrize(("precision", "tolerance"), [(torch.float32, 1e-4), (torch.bfloat16, 2**-7)])
@@ -58,18 +60,20 @@ def test_preprocessing_is_nnunets(model):
 @given(st.integers(1, 3000), st.integers(1, 1200))
 def test_large_tiles_cover_each_pixel_once_in_bounded_pieces(height, width):
     image, sides = torch.rand(2, height, width), []
-    (result,) = predict_in_large_tiles(lambda tiles: sides.extend(tiles.shape) or tiles, [image], 2, 64, 0)
+    (result,) = predict_in_large_tiles(
+        lambda tiles: sides.extend(tiles.shape) or tiles, [image], 2, TILING, 0
+    )
     torch.testing.assert_close(result, image)
-    assert max(sides) <= LONGEST_SIDE
+    assert max(sides) <= 384
 
 
 def test_tiles_that_disagree_leave_no_seam():
     levels = iter(range(9))
     (result,) = predict_in_large_tiles(
-        lambda tiles: tiles + next(levels), [torch.zeros(1, 4, 2500)], 1, 64, 0
+        lambda tiles: tiles + next(levels), [torch.zeros(1, 4, 1024)], 1, TILING, 0
     )
     assert result.max() == 2
-    assert result.diff().abs().max() < 0.05
+    assert result.diff().abs().max() < 0.08
 
 
 def test_parts_share_a_cohort_and_end_with_one_table(model, unseen, tmp_path):

@@ -41,15 +41,21 @@ def test_no_vessel_is_invented_and_no_large_one_dropped():
     assert np.array_equal(connected(probabilities), probabilities > 0.5)
 
 
+def test_an_occlusion_stays_open():
+    probabilities = broken_vessel()
+    probabilities[10:14, 139:151] = 0.06
+    assert label(connected(probabilities)).max() == 2
+
+
 def test_a_long_faint_path_is_no_bridge():
     probabilities = broken_vessel()
-    probabilities[10:14, 100:200] = 0.1
+    probabilities[10:14, 100:200] = 0.15
     assert label(connected(probabilities)).max() == 2
 
 
 def test_a_speck_goes_but_vessels_that_are_all_small_stay():
     specks = np.zeros_like(broken_vessel())
-    specks[40:43, 20:23] = specks[40:43, 60:62] = 0.9
+    specks[40:43, 20:23] = specks[40:43, 60:62] = 0.8
     assert np.array_equal(connected(specks), specks > 0.5)
     assert np.array_equal(connected(broken_vessel() + specks), broken_vessel() > 0.5)
     assert not connected(0 * specks).any()
@@ -57,7 +63,7 @@ def test_a_speck_goes_but_vessels_that_are_all_small_stay():
 
 def test_a_short_vessel_that_the_network_is_sure_of_stays():
     probabilities = broken_vessel()
-    probabilities[50:, 20:22] = 0.999  # as where a vessel enters an OCTA image from outside
+    probabilities[50:, 20:22] = 0.95  # as where a vessel enters an OCTA image from outside
     assert np.array_equal(connected(probabilities), probabilities > 0.5)
 
 
