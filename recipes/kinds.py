@@ -11,7 +11,7 @@ import numpy as np
 import safetensors.torch
 import torch
 import torch.nn.functional as F
-from coronary import erased
+from angiogram_labels import erased
 from other_pictures import other_picture
 from PIL import Image, ImageDraw, ImageFilter
 from public_data import HELD_OUT, arcade, photographs, rossa

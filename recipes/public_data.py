@@ -25,7 +25,7 @@ class Example(NamedTuple):
     name: str
     image_file: Path
     label_file: Path
-    read_label: Callable[[Path], np.ndarray] = read_mask
+    read_label: Callable[..., np.ndarray] = read_mask
 
     def image(self) -> np.ndarray:
         return read_image(self.image_file)
