@@ -1,17 +1,14 @@
-"""Which pictures each shipped model refuses: python benchmarks/refusals.py
+"""Which pictures each shipped model refuses: python benchmarks/refusals.py EVERYDAY
 
 Its own kind are all images in SWINMAMBA_DATA, and some of them as other devices would give them. Of the other
-kinds it gets those that the classifier never saw, and the everyday pictures that scikit-image and
-scikit-learn install, in colour and in grey.
+kinds it gets some that the classifier never saw. EVERYDAY is a folder of JPEG photographs, such as OpenCV's
+samples/data.
 """
 
 import sys
-from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
-import skimage.data
-import sklearn.datasets
 from devices import DEVICES
 from held_out import markdown_table
 
@@ -20,35 +17,19 @@ sys.path.append(str(Path(__file__).parents[1] / "recipes"))
 from public_data import HELD_OUT, arcade, dca1, photographs, rossa
 
 from nnunetv2_swinmamba import Segmenter
-from nnunetv2_swinmamba.errors import WrongKindError
-from nnunetv2_swinmamba.files.images import canonical_image, to_channels
+from nnunetv2_swinmamba.errors import InputError
+from nnunetv2_swinmamba.files.images import read_image
 from nnunetv2_swinmamba.inference.view import first_view
 from nnunetv2_swinmamba.models.kinds import kind_probabilities
-
-EVERYDAY = (
-    "astronaut", "brick", "camera", "cat", "cell", "checkerboard", "clock", "coffee", "coins", "colorwheel",
-    "grass", "gravel", "horse", "hubble_deep_field", "immunohistochemistry", "logo", "moon", "page", "rocket",
-    "shepp_logan_phantom", "text",
-)  # fmt: skip
-
-
-def everyday_pictures() -> Iterator[tuple[str, np.ndarray]]:
-    pictures = {name: getattr(skimage.data, name)() for name in EVERYDAY}
-    pictures |= {name: sklearn.datasets.load_sample_image(name) for name in ("china.jpg", "flower.jpg")}
-    for name, picture in pictures.items():
-        yield name, (image := canonical_image(picture))
-        if image.ndim == 3:
-            yield f"{name} in grey", to_channels(image, 1)[0]
 
 
 def is_refused(segmenter: Segmenter, image: np.ndarray) -> bool:
     manifest = segmenter.model.manifest
-    # Far from any refusal, the network need not run.
-    if kind_probabilities(first_view(image, manifest).to_model(image))[manifest.modality.kind] > 0.5:
-        return False
     try:
-        segmenter(image)
-    except WrongKindError:
+        # Far from any refusal, the network need not run.
+        if kind_probabilities(first_view(image, manifest).to_model(image))[manifest.modality.kind] < 0.5:
+            segmenter(image)
+    except InputError:
         return True
     return False
 
@@ -81,7 +62,7 @@ def main() -> None:
                 ((each.name, each.image()) for other in unseen if other != kind for each in unseen[other]),
                 True,
             ),
-            (everyday_pictures(), True),
+            (((file.name, read_image(file)) for file in sorted(Path(sys.argv[1]).glob("*.jpg"))), True),
         ):
             verdicts = {name: is_refused(segmenter, image) for name, image in pictures}
             cells.append(f"{sum(verdicts.values())} of {len(verdicts)}")

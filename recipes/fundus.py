@@ -15,10 +15,21 @@ from steps import parser_for, prepare, train_and_export
 
 from nnunetv2_swinmamba.inference.field_of_view import find_field
 from nnunetv2_swinmamba.inference.view import FieldView
+from nnunetv2_swinmamba.models.manifest import Modality
 from nnunetv2_swinmamba.workflows.nnunet_steps import nnunet_inside
 
 FIELD_DIAMETER, EPOCHS, SKELETON_RECALL = 1024, 48, 0.2
-MANIFEST = {"field_diameter": FIELD_DIAMETER}
+# The limits lie a little beyond what the model gives on its training images.
+MODALITY = Modality(
+    kind="fundus",
+    side=768,
+    thickness=8,
+    tolerance=1.55,
+    least_density=0.035,
+    least_sharpness=0.42,
+    least_confidence=0.88,
+)
+MANIFEST = {"field_diameter": FIELD_DIAMETER, "modality": MODALITY}
 SETS = list(HELD_OUT)
 
 

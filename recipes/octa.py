@@ -8,13 +8,25 @@ Run it again to go on where it stopped.
 from public_data import rossa
 from steps import parser_for, prepare, train_and_export
 
+from nnunetv2_swinmamba.models.manifest import Modality
 from nnunetv2_swinmamba.workflows.nnunet_steps import nnunet_inside
 
 DATASET_ID = 20
 FIRST = {"epochs": 28}
 # Resampling blurs labels that are one pixel wide, so the training ends with nnU-Net's milder augmentation.
 SECOND = {"epochs": 10, "augmentation": "nnunet", "learning_rate": 2e-3}
-MANIFEST = {}
+# The limits lie a little beyond what the model gives on its training images.
+MANIFEST = {
+    "modality": Modality(
+        kind="octa",
+        side=320,
+        thickness=3.6,
+        tolerance=1.35,
+        least_density=0.045,
+        least_sharpness=0.9,
+        least_confidence=0.9,
+    )
+}
 
 
 def main() -> None:

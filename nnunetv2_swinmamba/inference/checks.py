@@ -2,6 +2,7 @@
 
 import numpy as np
 from PIL import Image
+from scipy import ndimage
 
 from nnunetv2_swinmamba.errors import WrongKindError
 from nnunetv2_swinmamba.files.images import to_channels
@@ -14,9 +15,11 @@ _DESCRIPTIONS = {
     "coronary": "an X-ray angiogram",
 }
 # Probabilities of the model's own kind.
-_SURELY_ANOTHER_KIND, _UNFAMILIAR = 0.05, 0.5
+_SURELY_ANOTHER_KIND, _UNLIKELY, _UNFAMILIAR = 0.05, 0.3, 0.5
+_TREES, _LEAST_SHARE_IN_TREES = 4, 0.75  # real vessels hang together, whereas a cat's whiskers do not
+_AMPLE = 1.25  # confidence falls from this many times the least density or sharpness
 _DARK = 0.08  # of white, for nearly all of the field
-_FINE, _COARSE = 1, 4  # pixels: the sizes of detail that sharpness compares
+_FINE, _COARSE = 2, 8  # pixels: the sizes of detail that sharpness compares
 
 
 def confidence_of(vessel: np.ndarray, modality: Modality | None) -> float:
@@ -25,7 +28,7 @@ def confidence_of(vessel: np.ndarray, modality: Modality | None) -> float:
     if not mask.any():
         return 0.0
     expected = 2 * vessel[mask].sum() / (mask.sum() + vessel.sum())
-    return float(expected * (min(1, mask.mean() / modality.least_density) if modality else 1))
+    return float(expected * (min(1, mask.mean() / (_AMPLE * modality.least_density)) if modality else 1))
 
 
 def sharpness_of(seen: np.ndarray, mask: np.ndarray) -> float:
@@ -36,7 +39,7 @@ def sharpness_of(seen: np.ndarray, mask: np.ndarray) -> float:
     )
 
     def gradient(cell: int) -> float:
-        pixels, weights = (np.asarray(picture.reduce(2 * cell), np.float32) for picture in (grey, near))
+        pixels, weights = (np.asarray(picture.reduce(cell), np.float32) for picture in (grey, near))
         if min(pixels.shape) < 2:
             return 0
         steps = np.hypot(np.diff(pixels, axis=0)[:, 1:], np.diff(pixels, axis=1)[1:])
@@ -45,21 +48,31 @@ def sharpness_of(seen: np.ndarray, mask: np.ndarray) -> float:
     return gradient(_FINE) / (gradient(_COARSE) or 1)
 
 
-def doubts_about(seen: np.ndarray, mask: np.ndarray, confidence: float, modality: Modality) -> list[str]:
-    """`seen` is what the model was shown, and `mask` what it found there."""
+def judge_picture(
+    seen: np.ndarray, mask: np.ndarray, confidence: float, modality: Modality
+) -> tuple[float, list[str]]:
+    """The confidence, lowered for a blur that the network does not notice, and the doubts.
+
+    `seen` is what the model was shown, and `mask` what it found there.
+    """
     lit = seen[::4, ::4][seen[::4, ::4] > 0]
     is_dark = not lit.size or np.quantile(lit, 0.95) < _DARK * np.iinfo(seen.dtype).max
-    has_few = mask.mean() < modality.least_density
+    has_few, sharpness = (
+        mask.mean() < modality.least_density,
+        sharpness_of(seen, mask) / modality.least_sharpness,
+    )
     findings = {
         "dark": is_dark,
         "few vessels": has_few and mask.any(),
-        "blurred": not has_few and sharpness_of(seen, mask) < modality.least_sharpness,
+        "blurred": not has_few and sharpness < 1,
         "low confidence": not has_few and confidence < modality.least_confidence,
     }
-    return [doubt for doubt, holds in findings.items() if holds]
+    return confidence * min(1, sharpness / _AMPLE), [doubt for doubt, holds in findings.items() if holds]
 
 
-def check_kind(seen: np.ndarray, confidence: float, modality: Modality, force: bool) -> list[str]:
+def check_kind(
+    seen: np.ndarray, mask: np.ndarray, confidence: float, modality: Modality, force: bool
+) -> list[str]:
     """Raises WrongKindError if it is sure, and not forced. Otherwise returns any doubt.
 
     An unfamiliar camera is no reason to refuse, so convincing vessels overrule the verdict "other".
@@ -70,9 +83,14 @@ def check_kind(seen: np.ndarray, confidence: float, modality: Modality, force: b
     own, likeliest = probabilities[modality.kind], max(probabilities, key=probabilities.__getitem__)
     if own >= _UNFAMILIAR:
         return []
-    is_convincing = confidence >= modality.least_confidence
+    sizes = np.sort(np.bincount(ndimage.label(mask, np.ones((3, 3)))[0][mask]))
+    is_convincing = (
+        confidence >= modality.least_confidence
+        and sizes[-_TREES:].sum() >= _LEAST_SHARE_IN_TREES * sizes.sum()
+    )
     is_other_modality = likeliest not in (OTHER, modality.kind)
-    if own < _SURELY_ANOTHER_KIND and (is_other_modality or not is_convincing) and not force:
+    is_sure = (own < _SURELY_ANOTHER_KIND and is_other_modality) or (own < _UNLIKELY and not is_convincing)
+    if is_sure and not force:
         wanted = _DESCRIPTIONS[modality.kind]
         raise WrongKindError(
             f"it looks like {_DESCRIPTIONS[likeliest]}, not {wanted}. Use -m {likeliest}, or --force"

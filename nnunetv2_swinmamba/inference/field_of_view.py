@@ -93,8 +93,8 @@ def _search(image: np.ndarray, thresholds: tuple[float, ...], least_diameter: fl
         without_lettering = ndimage.grey_opening(contrast, _LETTERING_WIDTH)
         usual = np.quantile(contrast, _USUAL_CONTRAST_QUANTILE)
         for faintest in thresholds:
-            field = _field_among(without_lettering > faintest * usual, contrast)
-            if field is not None and field.diameter * shrink >= least_diameter:
+            field = _field_among(without_lettering > faintest * usual, contrast, least_diameter / shrink)
+            if field is not None:
                 return Field(field.diameter * shrink, field.outline * shrink, field.rim * shrink)
     return None
 
@@ -117,7 +117,7 @@ def whole_frame(image: np.ndarray, diameter: float) -> Field:
     return replace(Field.filling((slice(0, height), slice(0, width))), diameter=diameter)
 
 
-def _field_among(lit: np.ndarray, contrast: np.ndarray) -> Field | None:
+def _field_among(lit: np.ndarray, contrast: np.ndarray, least_diameter: float) -> Field | None:
     pieces, count = ndimage.label(lit)
     if not count:
         return None
@@ -126,7 +126,8 @@ def _field_among(lit: np.ndarray, contrast: np.ndarray) -> Field | None:
     np.maximum.at(depths, pieces[lit] - 1, depth[lit])
     candidates = np.argsort(-depths)[:_MOST_CANDIDATES]
     thickest = [index + 1 for index in candidates if depths[index] > depths.max() / 2]
-    fields = [field for number in thickest if (field := _round_field(pieces == number, contrast))]
+    rounds = (_round_field(pieces == number, contrast) for number in thickest)
+    fields = [field for field in rounds if field and field.diameter >= least_diameter]
     if len(fields) > 1:
         raise InputError("it shows several fields of view. Crop it to one photograph")
     return fields[0] if fields else None

@@ -11,7 +11,7 @@ _LARGEST_DIAMETER, _SMALLEST_DIAMETER = 2560, 96  # in the model's pixels
 _MOST_ENLARGEMENT = 4  # over the image's own size: it has no finer vessels to show
 _LEAST_CHANGE = 1.15
 # A round field fixes the scale unless the camera has a far wider angle, which makes the vessels this thin.
-_THINNEST_IN_A_ROUND_FIELD = 0.62
+_THINNEST_IN_A_ROUND_FIELD = 0.55
 # A mask's thickness follows the zoom only in part, since a closer look also finds finer vessels.
 _RESPONSE = 0.75
 
@@ -36,8 +36,9 @@ def misfit(mask: np.ndarray, view: FieldView, modality: Modality) -> float | Non
     return None if fits else ratio
 
 
-def corrected(view: FieldView, ratio: float) -> FieldView | None:
-    """The view that would bring the ratio to 1, or None if the limits leave no room for one."""
+def corrected(view: FieldView, ratio: float, modality: Modality) -> FieldView | None:
+    """The view that would bring the ratio halfway into the tolerance, or None if the limits leave no room."""
+    ratio *= modality.tolerance ** (-0.5 if ratio > 1 else 0.5)
     now = view.zoom * view.field.diameter
     largest = max(now, min(_LARGEST_DIAMETER, _MOST_ENLARGEMENT * view.field.diameter))
     wanted = float(np.clip(now * ratio ** (-1 / _RESPONSE), _SMALLEST_DIAMETER, largest))

@@ -158,8 +158,9 @@ class Segmenter:
             look, doubts = self._at_the_right_scale(image, look, modality)
         confidence = checks.confidence_of(look.vessel, modality)
         if modality and not _is_blank(image):
-            doubts += checks.check_kind(look.seen, confidence, modality, force)
-            doubts += checks.doubts_about(look.seen, look.vessel > 0.5, confidence, modality)
+            doubts += checks.check_kind(look.seen, look.vessel > 0.5, confidence, modality, force)
+            confidence, faults = checks.judge_picture(look.seen, look.vessel > 0.5, confidence, modality)
+            doubts += faults
 
         planes = np.stack([look.view.to_image(plane) for plane in look.probabilities])
         vessel = _of_any_class(planes)
@@ -189,7 +190,7 @@ class Segmenter:
             ratio = scaling.misfit(look.vessel > 0.5, look.view, modality)
             if ratio is None:
                 return look, []
-            if not looks_left or not (view := scaling.corrected(look.view, ratio)):
+            if not looks_left or not (view := scaling.corrected(look.view, ratio, modality)):
                 break
             (again,) = self._look([image], [view])
             before, after = (checks.confidence_of(each.vessel, modality) for each in (look, again))

@@ -175,7 +175,7 @@ class Modality(BaseModel):
     ]  # a mask may be this many times thicker or thinner at a right scale
     # Below these, a result is doubtful.
     least_density: PositiveFloat
-    least_sharpness: NonNegativeFloat
+    least_sharpness: PositiveFloat
     least_confidence: NonNegativeFloat
 
 

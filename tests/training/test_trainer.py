@@ -16,7 +16,7 @@ from trainers import BRIEF, PREPROCESSED, RAW, brief, trainer
 from nnunetv2_swinmamba import Segmenter
 from nnunetv2_swinmamba.network.local_contrast import local_contrast
 from nnunetv2_swinmamba.training import presets
-from nnunetv2_swinmamba.training.augmentation.pipeline import PHOTOGRAPH_SCALES
+from nnunetv2_swinmamba.training.augmentation.pipeline import SCALES
 from nnunetv2_swinmamba.training.plans import write_plans
 
 
@@ -80,7 +80,7 @@ def test_shrunk_photographs_still_fill_the_patch(workspace):
     training = brief(augmentation="photograph", local_contrast=True)
     training.run_training()
     crop = training.configure_rotation_dummyDA_mirroring_and_inital_patch_size()[2]
-    assert min(crop) >= 48 * PHOTOGRAPH_SCALES[1]
+    assert min(crop) >= 48 * SCALES["photograph"][1]
     assert np.isfinite(training.logger.get_value("train_losses", -1))
 
 
