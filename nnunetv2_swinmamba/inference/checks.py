@@ -17,7 +17,7 @@ _DESCRIPTIONS = {
 # Probabilities of the model's own kind.
 _SURELY_ANOTHER_KIND, _UNLIKELY, _UNFAMILIAR = 0.05, 0.3, 0.5
 _TREES, _LEAST_SHARE_IN_TREES = 4, 0.75  # real vessels hang together, whereas a cat's whiskers do not
-_AMPLE = 1.25  # confidence falls from this many times the least density or sharpness
+_AMPLE = 1.25  # confidence falls from this many times the least density, sharpness or light
 _DARK = 0.08  # of white, for nearly all of the field
 _FINE, _COARSE = 2, 8  # pixels: the sizes of detail that sharpness compares
 
@@ -51,23 +51,25 @@ def sharpness_of(seen: np.ndarray, mask: np.ndarray) -> float:
 def judge_picture(
     seen: np.ndarray, mask: np.ndarray, confidence: float, modality: Modality
 ) -> tuple[float, list[str]]:
-    """The confidence, lowered for a blur that the network does not notice, and the doubts.
+    """The confidence, lowered for blur and darkness, which the network hardly notices, and the doubts.
 
     `seen` is what the model was shown, and `mask` what it found there.
     """
     lit = seen[::4, ::4][seen[::4, ::4] > 0]
-    is_dark = not lit.size or np.quantile(lit, 0.95) < _DARK * np.iinfo(seen.dtype).max
+    light = float(np.quantile(lit, 0.95)) / np.iinfo(seen.dtype).max / _DARK if lit.size else 0
     has_few, sharpness = (
         mask.mean() < modality.least_density,
         sharpness_of(seen, mask) / modality.least_sharpness,
     )
     findings = {
-        "dark": is_dark,
+        "dark": light < 1,
         "few vessels": has_few and mask.any(),
         "blurred": not has_few and sharpness < 1,
         "low confidence": not has_few and confidence < modality.least_confidence,
     }
-    return confidence * min(1, sharpness / _AMPLE), [doubt for doubt, holds in findings.items() if holds]
+    return confidence * min(1, sharpness / _AMPLE, light / _AMPLE), [
+        doubt for doubt, holds in findings.items() if holds
+    ]
 
 
 def check_kind(

@@ -13,6 +13,7 @@ _SAME_COLOUR = 3.5 / 255  # of the range: what JPEG does to a flat ground
 _FLAT = 0.6 / 255  # a ground hardly varies at all, whereas even a smooth picture has noise
 _LETTERING_SHARE = 0.12  # of the shorter side: what is narrower is lettering, or a scale
 _LEAST_AREA_SHARE, _LEAST_BOX_FILLED = 0.05, 0.7  # a disc fills 0.79 of its box
+_MOSTLY_PICTURE = 0.6  # share of a line that is not ground
 _NEARLY = 0.6  # of the greatest step
 _MOST_MARGINS = 3  # one within another, such as a white page around black bars
 
@@ -53,7 +54,8 @@ def _within_margin(picture: np.ndarray) -> Box | None:
     side = max(3, round(_LETTERING_SHARE * min(picture.shape[1:]))) | 1
     if min(picture.shape[1:]) < 3 * side:
         return None
-    thick = ndimage.minimum_filter(~_ground(picture), side, mode="constant", cval=False)
+    content = ~_ground(picture)
+    thick = ndimage.minimum_filter(content, side, mode="constant", cval=False)
     pieces, count = ndimage.label(ndimage.maximum_filter(thick, side))
     if not count:
         return None
@@ -61,7 +63,17 @@ def _within_margin(picture: np.ndarray) -> Box | None:
     box = ndimage.find_objects(pieces)[areas.argmax()]
     # A piece among others of some size is only the textured part of a smooth picture.
     is_alone = areas.max() > _LEAST_BOX_FILLED * max(areas.sum(), pieces[box].size)
+    box = _widened(box[0], content[:, box[1]].mean(1)), _widened(box[1], content[box[0]].mean(0))
     return box if is_alone and _LEAST_AREA_SHARE * pieces.size < pieces[box].size < pieces.size else None
+
+
+def _widened(span: slice, shares: np.ndarray) -> slice:
+    """Takes back the lines that are mostly picture, and were lost only to a few dark notches."""
+    margins = np.flatnonzero(shares < _MOSTLY_PICTURE)
+    return slice(
+        int(margins[margins < span.start].max(initial=-1)) + 1,
+        int(margins[margins >= span.stop].min(initial=len(shares))),
+    )
 
 
 def _ground(picture: np.ndarray) -> np.ndarray:
@@ -73,7 +85,7 @@ def _ground(picture: np.ndarray) -> np.ndarray:
         if (np.abs(side - colour[:, None]).max(0) <= _FLAT).mean() > 0.5:
             is_alike = np.abs(picture - colour[:, None, None]).max(0) <= _SAME_COLOUR
             # Two pixels across, since the dark specks of an OCT angiogram are as black as its bars.
-            ground |= ndimage.binary_opening(is_alike, np.ones((2, 2)), border_value=True)
+            ground |= ndimage.binary_opening(is_alike, np.ones((2, 2)))
     pieces, _ = ndimage.label(ground)
     reaches_border = np.zeros(pieces.max() + 1, bool)
     reaches_border[pieces[[0, -1]]] = reaches_border[pieces[:, [0, -1]]] = True

@@ -19,9 +19,7 @@ def test_the_picture_is_found_within_bars_and_lettering(picture, ground):
     export.paste(Image.fromarray(picture), (22, 0))
     ImageDraw.Draw(export).text((30, side + 20), "DOE, JANE 1970-01-01", "grey", font_size=side // 14)
     rows, columns = find_frame(np.asarray(export))
-    assert (rows.start, rows.stop, columns.start, columns.stop) == pytest.approx(
-        (0, side, 22, side + 22), abs=1
-    )
+    assert (rows.start, rows.stop, columns.start, columns.stop) == (0, side, 22, side + 22)
 
 
 @pytest.mark.parametrize(
@@ -37,3 +35,7 @@ def test_the_picture_is_found_within_bars_and_lettering(picture, ground):
 )
 def test_a_picture_without_margins_stays_whole(image):
     assert image[find_frame(image)].shape == image.shape
+
+
+def test_a_side_without_a_margin_loses_nothing():
+    assert find_frame(np.pad(SPECKLE, ((0, 90), (40, 0)))) == (slice(0, 900), slice(40, 940))
