@@ -24,10 +24,11 @@ from public_data import HELD_OUT, Example, dca1, photographs, rossa
 from nnunetv2_swinmamba import Segmenter
 
 _MOST_SIMULATED = 20
-# Each set's images. The recipe was chosen on the other half of HRF.
+# Each set's images. The recipe was chosen, and the fine-tuning done, on the other half of HRF.
 SETS = {
     "fundus": lambda: {name: photographs(name, held_out=True) for name in HELD_OUT},
     "fundus-without-HRF": lambda: {"HRF": photographs("HRF")[1::2]},
+    "fundus-finetuned-on-HRF": lambda: {"HRF": photographs("HRF")[1::2]},
     "octa": lambda: {"ROSSA": rossa("test")},
     "coronary": lambda: {"DCA1": dca1(tuning=False)},
 }

@@ -24,12 +24,26 @@ from nnunetv2_swinmamba.inference.field_of_view import Field
 from nnunetv2_swinmamba.inference.frame import find_frame
 from nnunetv2_swinmamba.inference.options import Options
 from nnunetv2_swinmamba.inference.view import FieldView, View
+from nnunetv2_swinmamba.models.export import export_model
 from nnunetv2_swinmamba.models.loading import load_model
+from nnunetv2_swinmamba.models.manifest import Modality
+from nnunetv2_swinmamba.vessels.connection import Limits
 from nnunetv2_swinmamba.workflows.nnunet_steps import nnunet_inside
 
 SIDE = 384
 FIRST, SECOND = {"epochs": 12}, {"epochs": 28}
-MANIFEST = {}
+# The side and the caution were chosen on DCA1's fold 1. The limits lie beyond what it and ARCADE give.
+MODALITY = Modality(
+    kind="coronary",
+    side=256,
+    thickness=6.5,
+    tolerance=1.7,
+    least_density=0.015,
+    least_sharpness=0.35,
+    least_confidence=0.85,
+)
+CONNECTION = Limits(island_share=2)  # even the largest piece may go: before the contrast, there is no tree
+CAUTION = 2.25  # taken off the log-odds: the labels that it learned are wider and finer than DCA1's
 _FIRST_SEGMENTS = ("1",), ("5", "6", "11")  # of the right and the left artery, by their SYNTAX numbers
 _ERASED_EVERY, _SUBTRACTED_EVERY = 12, 6  # one frame in so many is also shown that way
 
@@ -81,7 +95,15 @@ def main() -> None:
         prepare(30, "Coronary", first_cases(teacher), channels=1, classes=["vessel", "ignore"])
         first = train_and_export(30, FIRST, {}, work / "coronary-first", device)
         prepare(31, "Coronary", second_cases(first), channels=1)
-        train_and_export(31, SECOND, MANIFEST, work / "coronary", device, first)
+        second = load_model(train_and_export(31, SECOND, {}, work / "coronary-second", device, first))
+    if not (work / "coronary").exists():
+        second.networks["all"].head.seg_layers.bias.data[1] -= CAUTION
+        export_model(
+            replace(second, manifest=second.manifest.changed(modality=MODALITY, connection=CONNECTION)),
+            work / "coronary",
+            float16=True,
+        )
+    print(f"The final model is in {work / 'coronary'}")
 
 
 if __name__ == "__main__":

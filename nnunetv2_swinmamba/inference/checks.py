@@ -16,6 +16,7 @@ _DESCRIPTIONS = {
 }
 # Probabilities of the model's own kind.
 _SURELY_ANOTHER_KIND, _UNLIKELY, _UNFAMILIAR = 0.05, 0.3, 0.5
+_UNLIKELY_IF_EMPTY = 0.15  # a frame before the contrast arrives has little to show its kind
 _TREES, _LEAST_SHARE_IN_TREES = 4, 0.75  # real vessels hang together, whereas a cat's whiskers do not
 _AMPLE = 1.25  # confidence falls from this many times the least density, sharpness or light
 _DARK = 0.08  # of white, for nearly all of the field
@@ -91,7 +92,8 @@ def check_kind(
         and sizes[-_TREES:].sum() >= _LEAST_SHARE_IN_TREES * sizes.sum()
     )
     is_other_modality = likeliest not in (OTHER, modality.kind)
-    is_sure = (own < _SURELY_ANOTHER_KIND and is_other_modality) or (own < _UNLIKELY and not is_convincing)
+    unlikely = _UNLIKELY if mask.mean() >= modality.least_density else _UNLIKELY_IF_EMPTY
+    is_sure = (own < _SURELY_ANOTHER_KIND and is_other_modality) or (own < unlikely and not is_convincing)
     if is_sure and not force:
         wanted = _DESCRIPTIONS[modality.kind]
         raise WrongKindError(

@@ -152,7 +152,7 @@ def test_the_cuda_path_runs_on_the_cpu(workspace, monkeypatch):
         training.grad_scaler = torch.GradScaler("cpu", init_scale=256.0)
         training.initialize()
         maybe_load_checkpoint(training, resume, False)
-        training.network.register_forward_hook(lambda _, __, logits: precisions.add(logits.dtype))
+        training.network.register_forward_hook(lambda _, __, output: precisions.add(output[0].dtype))
         return training
 
     first = as_on_cuda(resume=False)
@@ -167,7 +167,7 @@ def test_the_cuda_path_runs_on_the_cpu(workspace, monkeypatch):
     assert {int(state["step"]) for state in second.optimizer.state.values()} == {6}
     assert second.grad_scaler.state_dict()["_growth_tracker"] == 6
     with torch.autocast("cpu", torch.float16):  # a break in the graph would cost a GPU its speed
-        torch.compile(second.network._orig_mod.train(), fullgraph=True)(torch.randn(1, 1, 32, 32))
+        torch.compile(second.network._orig_mod.train(), fullgraph=True)(torch.randn(1, 1, 32, 32), True)
 
 
 def test_forked_workers_draw_their_own_random_numbers(workspace, monkeypatch):
