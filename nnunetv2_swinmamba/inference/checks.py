@@ -15,8 +15,7 @@ _DESCRIPTIONS = {
     "coronary": "an X-ray angiogram",
 }
 # Probabilities of the model's own kind.
-_SURELY_ANOTHER_KIND, _UNLIKELY, _UNFAMILIAR = 0.05, 0.3, 0.5
-_UNLIKELY_IF_EMPTY = 0.15  # a frame before the contrast arrives has little to show its kind
+_RULED_OUT, _SURELY_ANOTHER_KIND, _UNLIKELY, _UNFAMILIAR = 0.01, 0.05, 0.15, 0.5
 _TREES, _LEAST_SHARE_IN_TREES = 4, 0.75  # real vessels hang together, whereas a cat's whiskers do not
 _AMPLE = 1.25  # confidence falls from this many times the least density, sharpness or light
 _DARK = 0.08  # of white, for nearly all of the field
@@ -78,7 +77,7 @@ def check_kind(
 ) -> list[str]:
     """Raises WrongKindError if it is sure, and not forced. Otherwise returns any doubt.
 
-    An unfamiliar camera is no reason to refuse, so convincing vessels overrule the verdict "other".
+    An unfamiliar camera is no reason to refuse, so convincing vessels demand a surer verdict.
     """
     if modality.kind is None:
         return []
@@ -92,9 +91,8 @@ def check_kind(
         and sizes[-_TREES:].sum() >= _LEAST_SHARE_IN_TREES * sizes.sum()
     )
     is_other_modality = likeliest not in (OTHER, modality.kind)
-    unlikely = _UNLIKELY if mask.mean() >= modality.least_density else _UNLIKELY_IF_EMPTY
-    is_sure = (own < _SURELY_ANOTHER_KIND and is_other_modality) or (own < unlikely and not is_convincing)
-    if is_sure and not force:
+    limit = _UNLIKELY if not is_convincing else _SURELY_ANOTHER_KIND if is_other_modality else _RULED_OUT
+    if own < limit and not force:
         wanted = _DESCRIPTIONS[modality.kind]
         raise WrongKindError(
             f"it looks like {_DESCRIPTIONS[likeliest]}, not {wanted}. Use -m {likeliest}, or --force"
