@@ -11,8 +11,8 @@ from held_out import markdown_table, read_records, scores_of
 
 # Each has its title, its settings and its seeds.
 CANDIDATES = {
-    "stages23": ("**2, 3; a quarter**", {"block_stages": [2, 3], "expand": 0.25}, (0, 1)),
-    "none": ("none", {"variant": "baseline"}, (0, 1)),
+    "stages23": ("**2, 3; a quarter**", {"block_stages": [2, 3], "expand": 0.25}, (0,)),
+    "none": ("none", {"variant": "baseline"}, (0,)),
     "stages34": ("3, 4; a half", {"block_stages": [3, 4], "expand": 0.5}, (0,)),
     "stages123": ("1, 2, 3; all (`_Paper`'s)", {"block_stages": [1, 2, 3], "expand": 1}, (0,)),
 }

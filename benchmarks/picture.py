@@ -22,7 +22,9 @@ SIDE = 480
 def centre_lines(model: str, image: np.ndarray) -> Image.Image:
     """Without the image, which is not ours to show."""
     mask = Segmenter.load(model)(image)
-    return Image.open(io.BytesIO(outputs.saved_files({"vessel": measure(mask)}, mask, None, "")[outputs.PICTURES]))
+    return Image.open(
+        io.BytesIO(outputs.saved_files({"vessel": measure(mask)}, mask, None, "")[outputs.PICTURES])
+    )
 
 
 def main() -> None:
@@ -32,7 +34,10 @@ def main() -> None:
         centre_lines("octa", rossa("test")[0].image()),
         centre_lines("coronary", arcade("val")[0].image()),
     ]
-    resized = [np.pad(panel.resize((SIDE, SIDE), Image.Resampling.LANCZOS), ((8, 8), (8, 8), (0, 0))) for panel in panels]
+    resized = [
+        np.pad(panel.resize((SIDE, SIDE), Image.Resampling.LANCZOS), ((8, 8), (8, 8), (0, 0)))
+        for panel in panels
+    ]
     Image.fromarray(np.hstack(resized)).save(sys.argv[1], quality=88)
 
 

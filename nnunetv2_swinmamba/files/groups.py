@@ -44,9 +44,11 @@ def assign_groups(rule: str | Path, names: Mapping[Case, Sequence[str]]) -> dict
 
 
 def _tidy(text: str) -> str:
-    """Without what the eye cannot see: extra or unusual spaces, and marks of zero width."""
+    """Without what the eye cannot see: extra or unusual spaces, control codes, and marks of zero width."""
     visible = (
-        letter for letter in unicodedata.normalize("NFC", text) if unicodedata.category(letter) != "Cf"
+        letter
+        for letter in unicodedata.normalize("NFC", text)
+        if letter.isspace() or unicodedata.category(letter) not in ("Cf", "Cc")
     )
     return " ".join("".join(visible).split())
 

@@ -10,8 +10,9 @@ from nnunetv2_swinmamba.errors import InputError
 from nnunetv2_swinmamba.files.atomic import draft_of
 
 _MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
-# Formulas and numbers start with no letter. Truth values and dates such as MAR1 do.
-_NOT_TAKEN_AS_TEXT = re.compile(rf"[\W\d].*|true|false|{_MONTH}\W*\d[\W\d]*", re.IGNORECASE | re.DOTALL)
+_FORMULA = r"[^\w/].*"  # anything that starts with a sign or a space, but for a path
+_NUMBER_OR_DATE = rf"(?=\d|{_MONTH}\W*\d)(?>{_MONTH}|[\W\d]|[ap]m?|[et])+"  # such as 007, 1E5, MAR1 or 3 pm
+_NOT_TAKEN_AS_TEXT = re.compile(f"{_FORMULA}|{_NUMBER_OR_DATE}|true|false", re.IGNORECASE | re.DOTALL)
 
 
 def write_csv(path: Path, records: Iterable[Mapping[str, Any]], columns: Sequence[str]) -> None:

@@ -127,11 +127,16 @@ def choose_settings(
     return settings
 
 
+def _median_size(configuration: Mapping[str, Any]) -> list[float]:
+    key = "median_image_size_in_voxels"
+    return parse_as(list[float], configuration.get(key), f'"{key}" in the plans')
+
+
 def _defaults_for(configuration: Mapping[str, Any]) -> dict[str, Any]:
     """Colour pictures are taken for fundus photographs. Both settings help there, and not on angiograms."""
     if len(configuration["normalization_schemes"]) != 3:
         return {}
-    has_narrow_vessels = min(configuration["median_image_size_in_voxels"]) <= _LARGEST_FOR_LOCAL_CONTRAST
+    has_narrow_vessels = min(_median_size(configuration)) <= _LARGEST_FOR_LOCAL_CONTRAST
     return {"skeleton_recall": 0.2, "local_contrast": has_narrow_vessels}
 
 
@@ -153,7 +158,7 @@ def fit_stock_architecture(architecture: Mapping[str, Any], patch_size: Sequence
 def patch_size_for(configuration: Mapping[str, Any], settings: Settings) -> list[int]:
     if "patch_size" in overrides_of(configuration):
         return [settings.patch_size] * 2
-    sides = configuration["median_image_size_in_voxels"]  # do not train on padding
+    sides = _median_size(configuration)  # do not train on padding
     return [min(settings.patch_size, round_up(round(side), _PATCH_MULTIPLE)) for side in sides]
 
 

@@ -3,6 +3,7 @@ from pathlib import Path
 import pytest
 
 from nnunetv2_swinmamba.errors import InputError, raise_all
+from nnunetv2_swinmamba.files.groups import assign_groups
 from nnunetv2_swinmamba.files.pairing import match_files
 
 
@@ -127,3 +128,8 @@ def test_a_second_label_is_a_doubt_even_where_labels_may_be_left_over():
     with pytest.raises(InputError, match=r"21_training_mask\.gif, .*21_manual1"):
         pair_below_roots("21_training.png", "mask/21_training_mask.gif 1st_manual/21_manual1.gif")
     assert pair_below_roots("1.png", "1.png 01.png") == [(Path("in/1.png"), Path("truth/1.png"))]
+
+
+def test_what_the_eye_cannot_see_splits_no_patient(tmp_path):
+    (file := tmp_path / "groups.json").write_text('{"a": "child 1\\u0000", "b": "child\\t1\\u200b"}')
+    assert set(assign_groups(file, {"a": ["a"], "b": ["b"]}).values()) == {"child 1"}
