@@ -70,6 +70,7 @@ class RasterBlock(nn.Module):
         self.bam = RasterBAM(channels, architecture.inner_width(channels), architecture.states)
         self.output_norm = _output_norm(channels, architecture)
 
-    def forward(self, features: Tensor) -> Tensor:
+    def forward(self, features: Tensor) -> tuple[Tensor, None]:
+        """The new features. It has no windows."""
         scanned = self.bam(self.norm(_channels_last(features)))
-        return features + _channels_first(self.output_norm(scanned))
+        return features + _channels_first(self.output_norm(scanned)), None

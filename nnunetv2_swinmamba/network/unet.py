@@ -36,7 +36,7 @@ class _Stage(nn.Sequential):
     def forward(self, features: Tensor) -> tuple[Tensor, Strings | None]:
         strings, is_fused = None, not torch.is_grad_enabled()
         for layer in self:
-            if isinstance(layer, SWinMambaBlock):
+            if isinstance(layer, SWinMambaBlock | RasterBlock):
                 features, strings = layer(features)
             elif is_fused and isinstance(layer, InstanceNorm):
                 features = backend_for(features.device).normalise_and_activate(

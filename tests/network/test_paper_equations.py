@@ -114,4 +114,4 @@ def test_block_follows_equations_1_to_6(block, features, monkeypatch):
         )
         expected[h * S : (h + 1) * S, w * S : (w + 1) * S] += fuse(block.fusion, spatial, frequency)
     monkeypatch.setenv("SWINMAMBA_BACKEND", "reference")
-    torch.testing.assert_close(block(features.permute(2, 0, 1)[None])[0].permute(1, 2, 0), expected)
+    torch.testing.assert_close(block(features.permute(2, 0, 1)[None])[0][0].permute(1, 2, 0), expected)

@@ -107,7 +107,7 @@ def test_a_mamba_whose_weights_have_grown_does_not_drown_its_input(variant):
         if name.endswith("_proj.weight"):
             parameter.data *= 10
     features = torch.randn(1, 16, 16, 16)
-    assert (block(features) - features).std() < 0.2
+    assert (block(features)[0] - features).std() < 0.2
 
 
 @pytest.mark.parametrize("backend", ["reference", "numba"])
@@ -121,8 +121,8 @@ def test_mamba_outputs_beyond_float16_survive_autocast(variant, backend, monkeyp
             parameter.data.fill_(1e8)
     features = torch.randn(1, 16, 8, 8)
     with torch.autocast("cpu", torch.float16):
-        result = block(features)
-    torch.testing.assert_close(result, block(features), atol=5e-3, rtol=0)
+        result, _ = block(features)
+    torch.testing.assert_close(result, block(features)[0], atol=5e-3, rtol=0)
 
 
 def test_a_network_without_the_output_norm_survives_autocast():
