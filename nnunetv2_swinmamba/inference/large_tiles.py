@@ -20,6 +20,7 @@ _EDGE_FALLOFF = 4  # the power of the fade, so that a tile's poor outermost pixe
 
 
 class Tiling(NamedTuple):
+    crop_side: int
     longest: int
     overlap: int  # one tile fades into the next across it
     multiple: int  # a side of this many pixels needs no padding
@@ -27,14 +28,20 @@ class Tiling(NamedTuple):
     @classmethod
     def for_crops(cls, crop_side: int, multiple: int) -> "Tiling":
         longest = round_up(math.ceil(_LONGEST_SIDE * crop_side), multiple)
-        return cls(longest, math.ceil(_LEAST_OVERLAP * crop_side), multiple)
+        return cls(crop_side, longest, math.ceil(_LEAST_OVERLAP * crop_side), multiple)
 
     def spans(self, side: int) -> list[tuple[slice, Tensor]]:
         """As few equal spans as cover the side, with weights that add up to one at every position."""
-        if side <= self.longest:
+        if side <= round_up(self.crop_side, self.multiple) or (
+            side <= self.longest and not side % self.multiple
+        ):
             return [(slice(0, side), torch.ones(side))]
-        count = math.ceil((side - self.overlap) / (self.longest - self.overlap))
-        length = min(side, round_up(math.ceil((side - self.overlap) / count) + self.overlap, self.multiple))
+        # Padding would change the statistics too, so a side that needs some gets two spans.
+        count = max(2, math.ceil((side - self.overlap) / (self.longest - self.overlap)))
+        length = round_up(
+            max(self.crop_side, math.ceil((side - self.overlap) / count) + self.overlap), self.multiple
+        )
+        length = min(side, length)
         starts = (round(number * (side - length) / (count - 1)) for number in range(count))
         spans = [slice(start, start + length) for start in starts]
         from_the_edge = torch.minimum(torch.arange(1, length + 1), torch.arange(length, 0, -1))

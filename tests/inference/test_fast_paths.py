@@ -93,3 +93,10 @@ def test_predict_imports_neither_torchs_compiler_nor_nnunets_predictor(model, un
     subprocess.run(
         [sys.executable, "-c", script, "predict", unseen, "-m", model, "-o", tmp_path / "out"], check=True
     )
+
+
+@pytest.mark.parametrize(
+    ("side", "lengths"), [(200, [200]), (300, [256, 256]), (320, [320]), (1024, [384] * 3)]
+)
+def test_tiles_need_no_padding_beyond_a_crop(side, lengths):
+    assert [len(weights) for _, weights in TILING.spans(side)] == lengths

@@ -140,5 +140,5 @@ def test_compiling_leaves_the_references_loops_alone(monkeypatch):
 
     with torch.no_grad():
         torch.testing.assert_close(torch.compile(network, backend=record)(images), network(images))
-    assert any("layer_norm" in name for name in traced)
+    assert any("tanh" in name for name in traced)  # the tokenizer
     assert not any("softplus" in name for name in traced)

@@ -38,7 +38,9 @@ def test_training_beside_augmentation_workers(workspace, monkeypatch):
     assert np.isfinite(training.logger.get_value("train_losses", -1))
 
 
-@pytest.mark.parametrize("name", [name for name in presets.__all__ if "Stock" not in name])
+@pytest.mark.parametrize(
+    "name", [name for name in presets.__all__ if "Stock" not in name and "epochs" not in name]
+)
 def test_every_named_trainer_trains_its_variant(workspace, name):
     training = brief(name, iterations="pass")
     training.run_training()

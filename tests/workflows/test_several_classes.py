@@ -95,7 +95,7 @@ def test_onnx_gives_our_probabilities_at_any_size(root, tmp_path, monkeypatch):
         np.asarray(Image.open(root / "images/eye0.png")),
         Segmenter.load(root / "model", folds=[0]),
     )
-    for pixels in (image[:21, :50], np.pad(image, ((7, 0), (3, 52)))):
+    for pixels in (image[:21, :45], np.pad(image, ((7, 0), (3, 52)))):
         (probabilities,) = session.run(None, {"image": pixels[None, None].astype(np.float32)})
         np.testing.assert_allclose(probabilities[0], segmenter.segment(pixels).probabilities, atol=1e-3)
     assert "exists" in swinmamba("export", root / "model", "--onnx", "-o", file, fails=True)

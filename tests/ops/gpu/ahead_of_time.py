@@ -67,7 +67,7 @@ def compile_block(capability, channels, side, autocast=None, **options):
     ):
         triton.knobs.nvidia.dump_ptxas_log = triton.knobs.compilation.always_compile = True
         with torch.autocast("cpu", autocast, enabled=autocast is not None):
-            output = block(torch.zeros(1, channels, side, side, requires_grad=True))
+            output, _ = block(torch.zeros(1, channels, side, side, requires_grad=True))
         output.sum().backward()
     return compiled
 
