@@ -93,7 +93,7 @@ def paired_differences(ours: list[dict], theirs: list[dict], afterwards: str) ->
 
 def main() -> None:
     folder = parse_and_measure(RUNS, __doc__)
-    for dataset in ROWS:
+    for dataset in (dataset for dataset in ROWS if any(folder.glob(f"{dataset}-*.csv"))):
         print(f"\n{dataset}: Dice, clDice, reach\n\n{tables(dataset, folder)}")
 
 

@@ -16,7 +16,7 @@ from torch import Tensor, nn
 from nnunetv2_swinmamba.errors import BackendError, InputError
 from nnunetv2_swinmamba.files.atomic import write_atomically
 from nnunetv2_swinmamba.models.loading import Model
-from nnunetv2_swinmamba.ops.onnx_backend import PLACEHOLDER_DOMAIN, SCAN_BODIES
+from nnunetv2_swinmamba.ops.onnx_backend import PLACEHOLDER_DOMAIN, SCAN_BODIES, mean_over_pixels
 
 OPSET, TOLERANCE = 18, 1e-3
 _TRACED_SIZE, _CHECKED_SIZES = (200, 328), ((96, 150), (257, 200))
@@ -69,10 +69,7 @@ class _Ensemble(nn.Module):
         )
 
         def mean(values: Tensor) -> Tensor:
-            # Row by row, since one float32 sum over millions of pixels loses digits.
-            return (values * counted).mean(3, keepdim=True).mean(2, keepdim=True) / counted.mean(
-                3, keepdim=True
-            ).mean(2, keepdim=True)
+            return mean_over_pixels(values * counted) / mean_over_pixels(counted)
 
         centred = cropped - mean(cropped)
         images = counted * centred / mean(centred.square()).sqrt().clamp_min(_SMALLEST_SPREAD)
@@ -110,7 +107,8 @@ def export_onnx(model: Model, path: Path) -> float:
 
 def _traced(ensemble: _Ensemble, channels: int) -> onnx.ModelProto:
     any_size = torch.export.Dim.DYNAMIC
-    logging.getLogger("torch.onnx").setLevel(logging.ERROR)
+    for talker in ("torch.onnx", "onnxscript"):
+        logging.getLogger(talker).setLevel(logging.ERROR)
     with warnings.catch_warnings(action="ignore"):  # about torch's own internals
         program = torch.onnx.export(
             ensemble,

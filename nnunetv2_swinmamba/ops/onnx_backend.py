@@ -110,7 +110,14 @@ def _scan_strings(x: Tensor, strings: Strings, weights: ScanWeights) -> Tensor:
 
 
 def _normalise_and_activate(features: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
-    return F.leaky_relu(F.instance_norm(features, weight=weight, bias=bias, eps=EPSILON), LEAKY_SLOPE)
+    centred = features - mean_over_pixels(features)
+    scale = weight[:, None, None] * (mean_over_pixels(centred.square()) + EPSILON).rsqrt()
+    return F.leaky_relu(centred * scale + bias[:, None, None], LEAKY_SLOPE)
+
+
+def mean_over_pixels(maps: Tensor) -> Tensor:
+    """Row by row. ONNX Runtime's own instance norm takes one float32 sum over all, and loses digits."""
+    return maps.mean(3, keepdim=True).mean(2, keepdim=True)
 
 
 BACKEND = fused_backend("onnx", _scan_sequences, _scan_strings)._replace(

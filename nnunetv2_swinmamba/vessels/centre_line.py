@@ -93,7 +93,9 @@ def centre_line(chain: Chain, mask: np.ndarray, at_junction: tuple[bool, bool], 
         left, right = distances_to_edge(mask, points, np.stack([normals, -normals]), reach)
         shift = np.where(np.isnan(left + right), 0, (left - right) / 2)
         points = smoothed(points + shift[:, None] * normals, radius)
-    widths = left + right
+    widths = np.where(
+        left + right > 0, left + right, np.nan
+    )  # smoothing can take a sharp bend off its vessel
     readable = widths[np.isfinite(widths)]
     return CentreLine(points, widths, float(readable.mean()) / 2 if len(readable) else radius)
 

@@ -219,7 +219,9 @@ def _junction_row(junction: Junction, segments: list[Row]) -> Row:
 
 def _summary(segments: list[Row], junctions: list[Row], area: float) -> Row:
     def by_length(column: str) -> float | None:
-        known = [(row[column], row["length"]) for row in segments if row.get(column) is not None]
+        known = [
+            (row[column], row["length"]) for row in segments if row.get(column) is not None and row["length"]
+        ]
         return (
             sum(value * length for value, length in known) / sum(length for _, length in known)
             if known

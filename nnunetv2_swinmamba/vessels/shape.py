@@ -37,7 +37,7 @@ def tortuosity_density(points: np.ndarray) -> float:
         (along[stop] - along[start]) / max(np.hypot(*(points[stop] - points[start])), 1) - 1
         for start, stop in bends
     )
-    return max(0.0, float((len(bends) - 1) / len(bends) * excess / along[-1]))
+    return max(0.0, float((len(bends) - 1) / len(bends) * excess / max(along[-1], 1)))
 
 
 def _inflections(heading: np.ndarray) -> list[int]:
