@@ -32,7 +32,9 @@ def test_stored_models_give_their_probabilities(version, model):
     np.testing.assert_allclose(probabilities, np.load(STORED / version / "probabilities.npy"), atol=5e-3)
 
 
-@pytest.mark.parametrize(("version", "kind"), [("version1", torch.optim.AdamW), ("version2", Muon), ("version3", Muon)])
+@pytest.mark.parametrize(
+    ("version", "kind"), [("version1", torch.optim.AdamW), ("version2", Muon), ("version3", Muon)]
+)
 def test_a_stored_run_continues_with_its_own_optimiser(version, kind):
     results = STORED / version / "results"
     model = Segmenter.load(results, device="cpu").model
