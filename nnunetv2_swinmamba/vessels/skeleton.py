@@ -1,6 +1,6 @@
 """A mask's skeleton as chains of pixels between nodes, without spurs.
 
-skan does the first half, but compiles for seconds in every process. SciPy's graph routines do not.
+skan does the first half, but takes several times longer to import than a retina takes to measure.
 """
 
 from collections import defaultdict
