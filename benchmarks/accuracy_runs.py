@@ -9,18 +9,27 @@ from multiprocessing import get_context
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from held_out import SCORES, held_out_cases, score_afterwards, write_records
+import numpy as np
+from held_out import SCORES, held_out_cases, official_test_cases, record, write_records
+from tuning_photographs import convert_tuning_photographs
 
 from dataset_conversion.arcade import convert_arcade
 from dataset_conversion.chase_db1 import convert_chase_db1
 from dataset_conversion.dca1 import convert_dca1
 from nnunetv2_swinmamba.files.nnunet_folders import dataset_folders, find_dataset
 
-# The id, the folder in SWINMAMBA_DATA, and the converter.
+
+def _source(name: str) -> Path:
+    return Path(os.environ["SWINMAMBA_DATA"], name)
+
+
+FOLDS = 4  # as in the paper
+# Each has its id, and what converts it under that id.
 DATASETS = {
-    "dca1": (1, "DCA1", convert_dca1),
-    "chase": (2, "CHASEDB1", convert_chase_db1),
-    "arcade": (3, "ARCADE", convert_arcade),
+    "arcade": (3, lambda number: convert_arcade(_source("ARCADE"), number)),
+    "chase": (4, lambda number: convert_chase_db1(_source("CHASEDB1"), number, folds=FOLDS)),
+    "dca1": (5, lambda number: convert_dca1(_source("DCA1"), number, folds=FOLDS)),
+    "photographs": (6, convert_tuning_photographs),
 }
 
 
@@ -30,6 +39,7 @@ class Run(NamedTuple):
     plans: str
     settings: dict[str, Any]
     trainer_suffix: str = ""
+    on_test: bool = False  # score the official test images, not the fold's
 
 
 def parse_and_measure(runs: Mapping[str, Run], description: str) -> Path:
@@ -60,9 +70,9 @@ def prepare(run: Run) -> None:
     from nnunetv2_swinmamba.training.plans import write_plans
     from nnunetv2_swinmamba.workflows.nnunet_steps import plan_and_preprocess
 
-    number, source, convert = DATASETS[run.dataset]
+    number, convert = DATASETS[run.dataset]
     if not dataset_folders("nnUNet_raw", number):
-        convert(Path(os.environ["SWINMAMBA_DATA"], source), number)
+        convert(number)
     plan_and_preprocess(number)
     write_plans(number, run.plans, run.settings)
 
@@ -75,7 +85,18 @@ def train_and_score(run: Run, scores: Path, device_name: str) -> None:
 
     name = f"nnUNetTrainerSWinMamba{run.trainer_suffix}"
     trainer = train_only(DATASETS[run.dataset][0], run.fold, name, run.plans, torch.device(device_name))
-    segmenter = Segmenter.load(trainer.output_folder, device=device_name, connect=False)
-    cases = held_out_cases(find_dataset("nnUNet_raw", DATASETS[run.dataset][0]), run.fold)
-    records = [row for case in cases for row in score_afterwards(case, *segmenter.segment(case.image))]
+    segmenter = Segmenter.load(trainer.output_folder, device=device_name)
+    raw = find_dataset("nnUNet_raw", DATASETS[run.dataset][0])
+    minutes, records = _training_minutes(trainer), []
+    for case in official_test_cases(raw) if run.on_test else held_out_cases(raw, run.fold):
+        mask, probabilities = segmenter.segment(case.image)
+        records.append(record(case, mask, afterwards="connect", minutes=minutes))
+        records.append(record(case, probabilities > 0.5, afterwards="nothing", minutes=minutes))
     write_records(scores, records)
+
+
+def _training_minutes(trainer: Any) -> float:
+    """From the median epoch, so that a pause or a passing job does not count."""
+    log = trainer.logger.get_checkpoint()
+    seconds = np.subtract(log["epoch_end_timestamps"], log["epoch_start_timestamps"])
+    return round(float(np.median(seconds)) * len(seconds) / 60, 1)

@@ -1,7 +1,7 @@
-"""A model's scores on the cases that a fold held out, after each way of treating its masks."""
+"""A model's scores on the cases that a fold held out, and the files and tables that hold them."""
 
 import csv
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -12,7 +12,6 @@ from nnunetv2_swinmamba.files.atomic import draft_of
 from nnunetv2_swinmamba.files.images import read_channel_files
 from nnunetv2_swinmamba.files.json_files import read_json
 from nnunetv2_swinmamba.files.masks import read_mask
-from nnunetv2_swinmamba.vessels.connection import connect_vessels
 
 SCORES = Path(__file__).parent / "scores"
 METRICS = ("dice", "cldice", "reach")
@@ -33,10 +32,10 @@ def held_out_cases(raw: Path, fold: int) -> Iterator[Case]:
         yield Case(name, groups[name], image, read_mask(raw / "labelsTr" / f"{name}.png"))
 
 
-AFTERWARDS: dict[str, Callable[[np.ndarray, np.ndarray], np.ndarray]] = {
-    "connect": connect_vessels,
-    "nothing": lambda mask, _: mask,
-}
+def official_test_cases(raw: Path) -> Iterator[Case]:
+    for label in sorted(raw.glob("labelsTs/*.png")):
+        image = read_channel_files(sorted(raw.glob(f"imagesTs/{label.stem}_000?.png")))
+        yield Case(label.stem, label.stem, image, read_mask(label))
 
 
 def record(case: Case, mask: np.ndarray, **labels: Any) -> Record:
@@ -44,10 +43,6 @@ def record(case: Case, mask: np.ndarray, **labels: Any) -> Record:
     return {"case": case.name, "group": case.group, **labels} | {
         name: round(scores[name], 5) for name in METRICS
     }
-
-
-def score_afterwards(case: Case, mask: np.ndarray, probabilities: np.ndarray) -> list[Record]:
-    return [record(case, step(mask, probabilities), afterwards=name) for name, step in AFTERWARDS.items()]
 
 
 def scores_of(records: Iterable[Record], **labels: str) -> np.ndarray:

@@ -45,14 +45,14 @@ def windows_in_image(segmenter: Segmenter, image: np.ndarray, view: View) -> tup
     """The finest windows' top-left (row, column), as (strings, axis, L, 2), and a window's side."""
     network = network_with_strings(segmenter)
     stage, given = min(network.architecture.block_stages), segmenter.preprocess(view.to_model(image))
-    corners = []
+    stride, corners = network.architecture.stride(stage), []
     with segmenter.turn:
         for origin, tile in _tiles(given.data, segmenter.model.manifest.description.planned.patch_size):
             _, strings = network(tile[None].to(segmenter.device), with_strings=True)
-            corners.append(origin + 2**stage * window_corners(strings[stage]).flatten(0, 2).cpu().numpy())
+            corners.append(origin + stride * window_corners(strings[stage]).flatten(0, 2).cpu().numpy())
     in_image = np.concatenate(corners) + [span.start for span in given.box]
     upright = in_image[..., ::-1] if given.is_transposed else in_image
-    return view.positions_in_image(upright), round(2**stage * network.architecture.window / view.zoom)
+    return view.positions_in_image(upright), round(stride * network.architecture.window / view.zoom)
 
 
 def _tiles(data: Tensor, size: list[int]) -> Iterator[tuple[np.ndarray, Tensor]]:

@@ -166,9 +166,9 @@ class Segmenter:
         vessel = _of_any_class(planes)
         connected = found = planes.max(0) > 1 - vessel
         if self.options.connect:
-            connected = connect_vessels(
-                found, vessel, self.model.manifest.connection.scaled(1 / look.view.zoom)
-            )
+            downscale = self.model.architecture.downscale if self.model.architecture else 1
+            limits = self.model.manifest.connection.scaled(downscale / look.view.zoom)
+            connected = connect_vessels(found, vessel, limits)
         mask, probabilities = connected, vessel
         if len(planes) > 1:
             mask = (planes.argmax(0) + 1).astype(np.uint8) * connected

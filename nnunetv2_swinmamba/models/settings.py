@@ -16,7 +16,7 @@ from nnunetv2_swinmamba.network.architecture import Architecture
 # Keys of a configuration in a plans file. Users write the first; a trainer adds the second.
 OVERRIDES_KEY, RECORD_KEY = "swinmamba_overrides", "swinmamba"
 SCHEDULE_KEY = "swinmamba_schedule"  # in place of the record, for nnU-Net's own recipe
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 # The fields that each version added, with the values that all earlier versions trained with.
 _ADDED_IN_VERSION: dict[int, dict[str, Any]] = {
     2: {"optimizer": "adamw", "output_norm": False},
@@ -28,6 +28,7 @@ _ADDED_IN_VERSION: dict[int, dict[str, Any]] = {
         "cpu_bfloat16": False,
         "guiding": 0.0,
     },
+    4: {"downscale": 1},
 }
 NETWORK_CLASS = "nnunetv2_swinmamba.SWinMambaUNet"
 
@@ -56,7 +57,7 @@ class Settings(Architecture):
     oversampling: Annotated[float, Field(ge=0, le=1)] = 0.33  # share of crops that are centred on a vessel
     background_prior: bool = True  # the untrained network already predicts mostly background
     cpu_bfloat16: bool = True  # mixed precision on CPUs that have the instructions
-    augmentation: Literal["nnunet", "geometric", "photograph", "varied"] = "nnunet"
+    augmentation: Literal["nnunet", "upright", "geometric", "photograph", "varied"] = "nnunet"
     skeleton_recall: Annotated[float, Field(ge=0)] = 0.0  # weight in the loss
     guiding: Annotated[float, Field(ge=0)] = 0.1  # weight of the term that leads strings along vessels
     seed: Annotated[NonNegativeInt, Field(lt=2**31)] = 0

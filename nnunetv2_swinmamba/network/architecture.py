@@ -23,6 +23,7 @@ class Architecture:
     expand: int | float = 1  # a Mamba's inner width over the stage's width
     output_norm: bool = True  # normalise what each Mamba adds to the features
     local_contrast: bool = False  # see each pixel's contrast with its background, not its value
+    downscale: int = 1  # see the image this many times smaller, and enlarge the logits again
 
     def __post_init__(self) -> None:
         if self.variant not in get_args(Variant):
@@ -35,7 +36,7 @@ class Architecture:
             )
         if self.string_length < 3 or self.string_length % 2 == 0:
             raise ValueError(f"string_length must be odd and at least 3, not {self.string_length}")
-        for name in ("window", "string_stride", "states"):
+        for name in ("window", "string_stride", "states", "downscale"):
             if getattr(self, name) < 1:
                 raise ValueError(f"{name} must be at least 1, not {getattr(self, name)}")
         if self.expand <= 0:
@@ -43,6 +44,10 @@ class Architecture:
 
     def inner_width(self, channels: int) -> int:
         return math.ceil(self.expand * channels)
+
+    def stride(self, stage: int) -> int:
+        """The image's pixels along one pixel of that stage's map."""
+        return self.downscale * 2**stage
 
     @property
     def has_strings(self) -> bool:
@@ -52,6 +57,5 @@ class Architecture:
     def size_multiple(self) -> int:
         """Sides that are a multiple of this need no padding."""
         pooling = 2 ** (len(self.widths) - 1)
-        if not self.has_strings:
-            return pooling
-        return math.lcm(pooling, self.window * 2 ** max(self.block_stages))
+        windows = self.window * 2 ** max(self.block_stages) if self.has_strings else 1
+        return self.downscale * math.lcm(pooling, windows)

@@ -7,7 +7,7 @@ from torch import nn
 
 from nnunetv2_swinmamba.network.architecture import Architecture
 
-WEIGHTLESS_OPTIONS = ("local_contrast", "string_stride")
+WEIGHTLESS_OPTIONS = ("local_contrast", "string_stride", "downscale")
 
 
 class TrainedWith(nn.Module):
@@ -21,12 +21,12 @@ class TrainedWith(nn.Module):
         self.register_buffer("options", torch.tensor(values))
 
     def _load_from_state_dict(self, state_dict: dict[str, Any], prefix: str, *_: Any, **__: Any) -> None:
-        stored = state_dict.get(f"{prefix}options", self.options)  # releases up to 0.2.1 stored none
+        # Releases up to 0.2.1 stored none, and 0.3.0 had no downscale.
+        stored = state_dict.get(f"{prefix}options", self.options).tolist()
+        stored += [getattr(Architecture, name) for name in WEIGHTLESS_OPTIONS[len(stored) :]]
         differences = [
             f"{name}={bool(theirs) if name == 'local_contrast' else theirs}"
-            for name, theirs, ours in zip(
-                WEIGHTLESS_OPTIONS, stored.tolist(), self.options.tolist(), strict=True
-            )
+            for name, theirs, ours in zip(WEIGHTLESS_OPTIONS, stored, self.options.tolist(), strict=True)
             if theirs != ours
         ]
         if differences:

@@ -11,6 +11,7 @@ from torch import Tensor, nn
 
 from nnunetv2_swinmamba.network.architecture import Architecture, Variant, round_up
 from nnunetv2_swinmamba.network.block import RasterBlock, SWinMambaBlock
+from nnunetv2_swinmamba.network.downscale import enlarge, shrink
 from nnunetv2_swinmamba.network.finite import require_finite
 from nnunetv2_swinmamba.network.local_contrast import LEAST_SIDE, local_contrast
 from nnunetv2_swinmamba.network.norm import InstanceNorm
@@ -106,25 +107,26 @@ class SWinMambaUNet(nn.Module):
         `with_strings` also returns where each block's windows lay, by the block's stage.
         """
         height, width = images.shape[-2:]
+        images = shrink(images, self.architecture.downscale)
         if self.architecture.local_contrast:
             margins: list[Any] = [
                 0,
-                torch.sym_max(0, LEAST_SIDE - width),
+                torch.sym_max(0, LEAST_SIDE - images.shape[-1]),
                 0,
-                torch.sym_max(0, LEAST_SIDE - height),
+                torch.sym_max(0, LEAST_SIDE - images.shape[-2]),
             ]
             images = local_contrast(F.pad(images, margins))
         overflows_float16 = self.architecture.variant != "baseline" and not self.architecture.output_norm
         with torch.autocast(images.device.type, enabled=False) if overflows_float16 else nullcontext():
             logits, strings = self._logits(self._padded(images))
-        logits = logits[..., :height, :width].contiguous()
+        logits = enlarge(logits, self.architecture.downscale)[..., :height, :width].contiguous()
         if self.check_finite and not self.training:
             require_finite(logits)
         return (logits, strings) if with_strings else logits
 
     def _padded(self, images: Tensor) -> Tensor:
         height, width = images.shape[-2:]
-        multiple = self.architecture.size_multiple
+        multiple = self.architecture.size_multiple // self.architecture.downscale
         least_width = 2 ** len(self.encoder)  # the last stage needs two pixels to normalise
         right = round_up(torch.sym_max(width, least_width), multiple) - width
         below = round_up(height, multiple) - height

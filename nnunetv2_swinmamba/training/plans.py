@@ -1,5 +1,6 @@
 """Plans files: the overrides that `swinmamba plan` writes, and the full description that a trainer stores."""
 
+import math
 import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -23,10 +24,10 @@ from nnunetv2_swinmamba.models.settings import (
     recorded_settings,
 )
 from nnunetv2_swinmamba.network.architecture import round_up
+from nnunetv2_swinmamba.training.defaults import TrainingData, median_size, settings_for
 
 STOCK_PLANS = "nnUNetPlans"
 _PATCH_MULTIPLE = 64  # the same for every variant, so that they train on equal crops
-_LARGEST_FOR_LOCAL_CONTRAST = 1500  # pixels; in larger photographs, it would take wide vessels for background
 _LEAST_MAP_SIDE = 4  # as in nnU-Net's planner
 
 
@@ -101,6 +102,7 @@ def choose_settings(
     preset: Mapping[str, Any],
     stored: Mapping[str, Any] | None,
     inherited: Mapping[str, Any],
+    data: TrainingData,
 ) -> Settings:
     """Defaults, what is `inherited` from pretrained weights, the trainer's preset, and the plans' overrides.
 
@@ -116,7 +118,7 @@ def choose_settings(
                 f"The plans ask for {field} {overrides[field]} and the trainer for {preset[field]}. "
                 f"Use -tr nnUNetTrainerSWinMamba, or plans that leave the {field} open."
             )
-    settings = parse_settings({**_defaults_for(configuration), **inherited, **preset, **overrides})
+    settings = settings_for(configuration, data, {**inherited, **preset, **overrides})
     planned_network = configuration["architecture"]["network_class_name"]
     if settings.network == "swinmamba" and planned_network not in (PLAIN_UNET, NETWORK_CLASS):
         raise InputError(
@@ -125,19 +127,6 @@ def choose_settings(
             "-tr nnUNetTrainerSWinMamba_StockNetwork."
         )
     return settings
-
-
-def _median_size(configuration: Mapping[str, Any]) -> list[float]:
-    key = "median_image_size_in_voxels"
-    return parse_as(list[float], configuration.get(key), f'"{key}" in the plans')
-
-
-def _defaults_for(configuration: Mapping[str, Any]) -> dict[str, Any]:
-    """Colour pictures are taken for fundus photographs. Both settings help there, and not on angiograms."""
-    if len(configuration["normalization_schemes"]) != 3:
-        return {}
-    has_narrow_vessels = min(_median_size(configuration)) <= _LARGEST_FOR_LOCAL_CONTRAST
-    return {"skeleton_recall": 0.2, "local_contrast": has_narrow_vessels}
 
 
 def fit_stock_architecture(architecture: Mapping[str, Any], patch_size: Sequence[int]) -> dict[str, Any]:
@@ -158,8 +147,8 @@ def fit_stock_architecture(architecture: Mapping[str, Any], patch_size: Sequence
 def patch_size_for(configuration: Mapping[str, Any], settings: Settings) -> list[int]:
     if "patch_size" in overrides_of(configuration):
         return [settings.patch_size] * 2
-    sides = _median_size(configuration)  # do not train on padding
-    return [min(settings.patch_size, round_up(round(side), _PATCH_MULTIPLE)) for side in sides]
+    sides, multiple = median_size(configuration), _PATCH_MULTIPLE * settings.downscale
+    return [min(settings.patch_size, round_up(round(side), multiple)) for side in sides]  # not on padding
 
 
 def describe_model(configuration: Mapping[str, Any], settings: Settings) -> dict[str, Any]:
@@ -171,7 +160,8 @@ def describe_model(configuration: Mapping[str, Any], settings: Settings) -> dict
         "_kw_requires_import": [],
     }
     if settings.network == "stock":
-        architecture = fit_stock_architecture(configuration["architecture"], patch_size)
+        seen = [math.ceil(side / settings.downscale) for side in patch_size]
+        architecture = fit_stock_architecture(configuration["architecture"], seen)
     return {
         **configuration,
         "patch_size": patch_size,

@@ -31,6 +31,7 @@ class nnUNetTrainerSWinMamba_Paper(nnUNetTrainerSWinMamba):
             "block_stages": Architecture.block_stages,
             "expand": Architecture.expand,
             "local_contrast": False,
+            "downscale": 1,
             "epochs": 800,
             "iterations": "pass",
             "batch_size": 1,

@@ -1,5 +1,6 @@
 """nnU-Net's own network and recipe, on our schedule."""
 
+from dataclasses import replace
 from typing import Any
 
 import torch
@@ -21,7 +22,8 @@ class nnUNetTrainerSWinMamba_StockTrainer(SafeTrainer):
         overrides = overrides_of(planned)
         self._unused = sorted(overrides.keys() - SCHEDULE_FIELDS)
         is_same_request = begun and begun.get(OVERRIDES_KEY, {}) == overrides
-        self.settings = parse_settings(begun[SCHEDULE_KEY] if begun and is_same_request else overrides)
+        asked = parse_settings(begun[SCHEDULE_KEY] if begun and is_same_request else overrides)
+        self.settings = replace(asked, downscale=1)
         patch_size = patch_size_for(planned, self.settings)
         return planned | {
             "patch_size": patch_size,

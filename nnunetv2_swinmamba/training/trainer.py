@@ -12,8 +12,10 @@ from nnunetv2.utilities.plans_handling.plans_handler import ConfigurationManager
 from torch import nn
 
 from nnunetv2_swinmamba.models.building import build_network
+from nnunetv2_swinmamba.network.downscale import shrink
 from nnunetv2_swinmamba.ops.backends import backend_for, slow_device_advice
 from nnunetv2_swinmamba.training.augmentation.pipeline import SCALES, adapt_transforms
+from nnunetv2_swinmamba.training.defaults import TrainingData
 from nnunetv2_swinmamba.training.guards.pretrained import inherited_settings, weights_about_to_be_loaded
 from nnunetv2_swinmamba.training.guards.safe_trainer import one_line_errors
 from nnunetv2_swinmamba.training.guards.stepwise_trainer import StepwiseTrainer
@@ -23,6 +25,7 @@ from nnunetv2_swinmamba.training.optimisation import WarmupPolySchedule, build_o
 from nnunetv2_swinmamba.training.plans import choose_settings, describe_model
 
 _VESSEL_LOG_ODDS = -3  # about one pixel in twenty
+_UPRIGHT_TILT = np.radians(15)
 
 
 class nnUNetTrainerSWinMamba(StepwiseTrainer):
@@ -35,9 +38,9 @@ class nnUNetTrainerSWinMamba(StepwiseTrainer):
     preset: Mapping[str, Any] = MappingProxyType({})
 
     def describe(self, planned: dict[str, Any], begun: dict[str, Any] | None) -> dict[str, Any]:
-        self.settings = choose_settings(
-            planned, self.preset, begun, inherited_settings(weights_about_to_be_loaded())
-        )
+        inherited = inherited_settings(weights_about_to_be_loaded())
+        data = TrainingData(self._preprocessed, planned)
+        self.settings = choose_settings(planned, self.preset, begun, inherited, data)
         return describe_model(planned, self.settings)
 
     def configure(self) -> None:
@@ -95,6 +98,9 @@ class nnUNetTrainerSWinMamba(StepwiseTrainer):
         )
         if self.settings.augmentation in SCALES:  # what is shrunk must still fill the patch
             crop = np.rint(crop * SCALES[self.settings.augmentation][1]).astype(int)
+        if self.settings.augmentation == "upright":
+            rotation, mirror_axes = (-_UPRIGHT_TILT, _UPRIGHT_TILT), None
+            self.inference_allowed_mirroring_axes = None
         return rotation, flat, crop, mirror_axes
 
     def get_training_transforms(self, *arguments: Any, **options: Any) -> BasicTransform:
@@ -122,9 +128,8 @@ class nnUNetTrainerSWinMamba(StepwiseTrainer):
             )
         loss = self.loss(logits.float(), target)
         if is_guided:
-            loss = loss + self.settings.guiding * guiding_loss(
-                strings, any_vessel(target, self.label_manager)
-            )
+            vessels = shrink(any_vessel(target, self.label_manager), self.settings.downscale)
+            loss = loss + self.settings.guiding * guiding_loss(strings, vessels)
         scaler.scale(loss).backward()
         scaler.unscale_(self.optimizer)
         if self.settings.gradient_limit:

@@ -1,5 +1,6 @@
 """Joining a mask's fragments along paths that the network finds probable, and dropping stray islands."""
 
+import math
 from dataclasses import dataclass, replace
 from itertools import product
 from typing import NamedTuple
@@ -9,10 +10,13 @@ from scipy import ndimage
 from scipy.cluster.hierarchy import DisjointSet
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import dijkstra
+from skimage.morphology import skeletonize
 
 _EIGHT_NEIGHBOURS = np.ones((3, 3), bool)
 _COST_ON_A_VESSEL = 1e-3  # not 0, which a sparse graph takes for no edge
+_COST_OF_A_FAINT_PIXEL = -math.log(0.1)
 _TILE = 1024  # the search goes tile by tile, which bounds its memory
+_TIP_LENGTH = 0.1  # of `Limits.nearby`
 
 
 @dataclass(frozen=True)
@@ -25,6 +29,11 @@ class Limits:
     island_pixels: int = 200
     island_share: float = 0.1
     sure: float = 0.9
+
+    @property
+    def nearby(self) -> int:
+        """In pixels: how far the faintest bridge reaches."""
+        return math.ceil(self.bridge_cost / _COST_OF_A_FAINT_PIXEL)
 
     def scaled(self, zoom: float) -> "Limits":
         """For an image that is this many times as wide as what the network saw."""
@@ -39,7 +48,8 @@ _DEFAULT_LIMITS = Limits()
 def connect_vessels(
     mask: np.ndarray, probabilities: np.ndarray, limits: Limits = _DEFAULT_LIMITS
 ) -> np.ndarray:
-    return join_fragments(drop_islands(mask, probabilities >= limits.sure, limits), probabilities, limits)
+    kept = drop_islands(mask, probabilities >= limits.sure, limits)
+    return continue_ends(join_fragments(kept, probabilities, limits), probabilities, limits)
 
 
 def drop_islands(mask: np.ndarray, sure: np.ndarray, limits: Limits) -> np.ndarray:
@@ -60,6 +70,12 @@ class _Bridges(NamedTuple):
     previous: np.ndarray  # (nodes,): the next node towards the nearest fragment, negative on it
     pixels: np.ndarray  # (nodes, 2): row and column in the image
 
+    def draw(self, bridge: int, mask: np.ndarray) -> None:
+        for node in self.middle[bridge]:
+            while node >= 0:
+                mask[tuple(self.pixels[node])] = True
+                node = self.previous[node]
+
 
 def join_fragments(mask: np.ndarray, probabilities: np.ndarray, limits: Limits) -> np.ndarray:
     """Adds a minimum spanning forest of bridges, each one pixel wide."""
@@ -78,11 +94,47 @@ def join_fragments(mask: np.ndarray, probabilities: np.ndarray, limits: Limits) 
     for _, number, bridge in cheapest_first:
         tile = tiles[number]
         if trees.merge(*tile.fragments[bridge]):
-            for node in tile.middle[bridge]:
-                while node >= 0:
-                    joined[tuple(tile.pixels[node])] = True
-                    node = tile.previous[node]
+            tile.draw(bridge, joined)
     return joined
+
+
+def continue_ends(mask: np.ndarray, probabilities: np.ndarray, limits: Limits) -> np.ndarray:
+    """Leads each free end on to a vessel that it does not touch nearby.
+
+    Vessels cross, so both sides of a break often belong to one fragment, and `join_fragments` leaves it open.
+    """
+    joined, radius = mask.copy(), limits.nearby
+    # An image that is larger than what the network saw has no more ends to show.
+    for end in _free_ends(mask, step=max(1, radius // _DEFAULT_LIMITS.nearby)):
+        corner = np.maximum(end - radius, 0)
+        window = tuple(map(slice, corner, end + radius + 1))
+        _continue_end(joined[window], probabilities[window], tuple(end - corner), limits)
+    return joined
+
+
+def _free_ends(mask: np.ndarray, step: int) -> np.ndarray:
+    """(ends, 2): rows and columns, found on every `step`th pixel."""
+    line = np.pad(skeletonize(mask[::step, ::step]), 1)
+    rows, columns = np.nonzero(line)
+    around = sum(line[rows + down, columns + right] for down, right in product((-1, 0, 1), repeat=2))
+    return (np.stack([rows, columns], 1)[around == 2] - 1) * step
+
+
+def _continue_end(mask: np.ndarray, probabilities: np.ndarray, end: tuple[int, ...], limits: Limits) -> None:
+    """Draws into this window of the mask."""
+    probable, _ = ndimage.label(mask | (probabilities >= limits.least_probability), _EIGHT_NEIGHBOURS)
+    pieces, _ = ndimage.label(mask, _EIGHT_NEIGHBOURS)
+    own = pieces == pieces[end]
+    others = mask & ~own & (probable == probable[end])
+    if not others.any():
+        return
+    # The bridge starts at the end itself: from the vessel's side, it would be a rung to its neighbour.
+    rows, columns = np.ogrid[: mask.shape[0], : mask.shape[1]]
+    distance = np.hypot(rows - end[0], columns - end[1])
+    tip = own & (distance <= distance[~own].min() + _TIP_LENGTH * limits.nearby)
+    bridges = _find_bridges(tip + 2 * others, probabilities * (tip | ~own), (0, 0), max(mask.shape), limits)
+    if len(bridges.cost):
+        bridges.draw(0, mask)
 
 
 def _find_bridges(

@@ -27,7 +27,7 @@ from nnunetv2_swinmamba.models.export import export_model
 from nnunetv2_swinmamba.models.loading import Model, load_model
 from nnunetv2_swinmamba.models.manifest import MANIFEST_FILE
 from nnunetv2_swinmamba.models.settings import recorded_settings
-from nnunetv2_swinmamba.training.plans import write_plans
+from nnunetv2_swinmamba.training.plans import plans_path, write_plans
 from nnunetv2_swinmamba.workflows.nnunet_steps import (
     counting_epochs,
     nnunet_inside,
@@ -152,7 +152,9 @@ def _train(request: Request, before: Segmenter, cases: Sequence[Case], data: Lab
     with (work / "training.log").open("a", encoding="utf-8") as log:
         with redirect_stdout(log):
             plan_and_preprocess(_DATASET_ID)
-            write_plans(_DATASET_ID, _PLANS, settings)
+            # Another release may have begun these plans, and listed fewer settings.
+            if not plans_path(_DATASET_ID, _PLANS):
+                write_plans(_DATASET_ID, _PLANS, settings)
         with counting_epochs(log, settings["epochs"]):
             trainer = train_only(_DATASET_ID, "all", "nnUNetTrainerSWinMamba", _PLANS, before.device, start)
     tuned, modality = load_model(trainer.output_folder), manifest.modality

@@ -135,7 +135,7 @@ def test_a_network_without_the_output_norm_survives_autocast():
     torch.testing.assert_close(logits, network(images))
 
 
-@pytest.mark.parametrize("option", [{"local_contrast": True}, {"string_stride": 3}])
+@pytest.mark.parametrize("option", [{"local_contrast": True}, {"string_stride": 3}, {"downscale": 2}])
 def test_weights_remember_the_options_that_shape_no_tensor(option):
     plain, other = (
         SWinMambaUNet(1, 2, widths=(4, 8), block_stages=(1,), **options) for options in ({}, option)

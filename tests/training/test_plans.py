@@ -7,8 +7,7 @@ from commands import TRAINER, edited_json, snapshot, swinmamba
 from trainers import brief, trainer
 
 from nnunetv2_swinmamba import Segmenter
-from nnunetv2_swinmamba.models.manifest import PLAIN_UNET
-from nnunetv2_swinmamba.training.plans import choose_settings, write_plans
+from nnunetv2_swinmamba.training.plans import write_plans
 
 
 @pytest.mark.parametrize(
@@ -78,16 +77,3 @@ def test_plans_can_start_from_other_plans(workspace):
 
 def test_a_trainer_of_few_epochs_has_them(workspace):
     assert trainer(plans="nnUNetPlans", name="nnUNetTrainerSWinMamba_20epochs").num_epochs == 20
-
-
-@pytest.mark.parametrize(
-    ("channels", "side", "expected"), [(1, 900, (False, 0)), (3, 900, (True, 0.2)), (3, 2300, (False, 0.2))]
-)
-def test_photographs_get_their_recipe_unasked(channels, side, expected):
-    configuration = {
-        "normalization_schemes": ["ZScoreNormalization"] * channels,
-        "median_image_size_in_voxels": [side, side],
-        "architecture": {"network_class_name": PLAIN_UNET},
-    }
-    settings = choose_settings(configuration, {}, None, {})
-    assert (settings.local_contrast, settings.skeleton_recall) == expected

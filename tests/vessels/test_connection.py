@@ -1,10 +1,11 @@
 import numpy as np
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import ndimage
 from skimage.measure import label
 
-from nnunetv2_swinmamba.vessels.connection import Limits, connect_vessels, join_fragments
+from nnunetv2_swinmamba.vessels.connection import Limits, connect_vessels, continue_ends, join_fragments
 
 
 def broken_vessel():
@@ -85,3 +86,37 @@ def test_bridges_only_join_and_stay_on_probable_pixels(seed, height, width):
     assert (probabilities[joined] >= Limits().least_probability).all()
     assert set(label(joined)[mask]) == set(label(joined)[joined])  # every bridge hangs on a fragment
     assert label(joined).max() < label(mask).max() or np.array_equal(joined, mask)
+    continued = continue_ends(joined, probabilities, Limits())
+    assert continued[joined].all()
+    assert (probabilities[continued] >= Limits().least_probability).all()
+    assert label(continued).max() <= label(joined).max()
+
+
+def broken_ring(gap):
+    """Like an artery that crosses the same vein before and after its break."""
+    probabilities = np.zeros((140, 200), np.float32)
+    probabilities[10:130, 10:190] = 0.9
+    probabilities[14:126, 14:186] = 0
+    probabilities[10:14, 90:102] = gap
+    return probabilities
+
+
+def holes(mask):
+    return label(~mask, connectivity=1).max() - 1
+
+
+@pytest.mark.parametrize("zoom", [1, 3])
+@pytest.mark.parametrize(("gap", "closed"), [(0.3, True), (0.06, False)])
+def test_a_break_is_closed_although_its_sides_touch_elsewhere(gap, closed, zoom):
+    probabilities = np.kron(broken_ring(gap), np.ones((zoom, zoom), np.float32))
+    result = connect_vessels(probabilities > 0.5, probabilities, Limits().scaled(zoom))
+    assert holes(result) == closed
+    assert (result & (probabilities < 0.5)).sum() == closed * 12 * zoom  # one bridge, not one from each side
+
+
+def test_vessels_that_run_side_by_side_get_no_rungs():
+    probabilities = np.zeros((30, 300), np.float32)
+    probabilities[10:20] = 0.9
+    probabilities[14:16, 10:] = 0.4
+    probabilities[14:16, 250:] = 0
+    assert np.array_equal(connected(probabilities), probabilities > 0.5)

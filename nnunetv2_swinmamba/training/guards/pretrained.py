@@ -64,8 +64,10 @@ def weights_about_to_be_loaded() -> Weights | None:
 
 def inherited_settings(weights: Weights | None) -> dict[str, Any]:
     """The network that the weights are for, so that nobody has to spell it out."""
-    if weights is None or RECORD_KEY not in weights.configuration:
+    if weights is None:
         return {}
+    if RECORD_KEY not in weights.configuration:
+        return {"downscale": 1}
     return recorded_settings(weights.configuration).network_arguments()
 
 
@@ -112,10 +114,18 @@ def load_in_place_of_nnunet(weights: Weights, classes: list[str]) -> None:
 
 
 def _meaning_of_weights(configuration: Mapping[str, Any]) -> dict[str, Any]:
-    facts = {"normalization_schemes": configuration.get("normalization_schemes"), "local_contrast": False}
+    facts = {
+        "normalization_schemes": configuration.get("normalization_schemes"),
+        "local_contrast": False,
+        "downscale": 1,
+    }
     if RECORD_KEY in configuration:
         settings = recorded_settings(configuration)
-        facts |= {"network": settings.network, "local_contrast": settings.local_contrast}
+        facts |= {
+            "network": settings.network,
+            "local_contrast": settings.local_contrast,
+            "downscale": settings.downscale,
+        }
         if settings.has_blocks:
             facts |= settings.network_arguments()
     return {key: value for key, value in facts.items() if value is not None}

@@ -30,7 +30,7 @@ def test_a_run_killed_before_its_first_save_does_not_go_on_from_scratch(workspac
 
 
 @pytest.mark.parametrize(
-    ("setting", "value"), [("local_contrast", True), ("string_stride", 3), ("states", 4)]
+    ("setting", "value"), [("local_contrast", True), ("string_stride", 3), ("states", 4), ("downscale", 2)]
 )
 def test_weights_from_other_settings_are_refused_by_name(workspace, setting, value):
     other = brief(plans="other", **{setting: value})
