@@ -35,9 +35,9 @@ DATASETS = {
 
 class Run(NamedTuple):
     dataset: str
-    fold: int
-    plans: str
-    settings: dict[str, Any]
+    fold: int = 0
+    plans: str = "nnUNetPlans"  # nnU-Net's own, so that every setting has its default
+    settings: dict[str, Any] | None = None
     trainer_suffix: str = ""
     on_test: bool = False  # score the official test images, not the fold's
 
@@ -74,7 +74,8 @@ def prepare(run: Run) -> None:
     if not dataset_folders("nnUNet_raw", number):
         convert(number)
     plan_and_preprocess(number)
-    write_plans(number, run.plans, run.settings)
+    if run.settings:
+        write_plans(number, run.plans, run.settings)
 
 
 def train_and_score(run: Run, scores: Path, device_name: str) -> None:
@@ -96,7 +97,7 @@ def train_and_score(run: Run, scores: Path, device_name: str) -> None:
 
 
 def _training_minutes(trainer: Any) -> float:
-    """From the median epoch, so that a pause or a passing job does not count."""
+    """At the pace of the fastest epoch, so that a pause or another job does not count."""
     log = trainer.logger.get_checkpoint()
     seconds = np.subtract(log["epoch_end_timestamps"], log["epoch_start_timestamps"])
-    return round(float(np.median(seconds)) * len(seconds) / 60, 1)
+    return round(float(seconds.min()) * len(seconds) / 60, 1)

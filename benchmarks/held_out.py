@@ -52,6 +52,11 @@ def scores_of(records: Iterable[Record], **labels: str) -> np.ndarray:
     )
 
 
+def minutes_of(records: list[Record]) -> float:
+    """How long the run trained."""
+    return float(records[0]["minutes"])
+
+
 def format_means(scores: np.ndarray) -> str:
     return "{:.4f}, {:.4f}, {:.4f}".format(*scores.mean(0))
 

@@ -78,7 +78,10 @@ class Release(NamedTuple):
         return self
 
     def training_step(self, suffix: str = "") -> float:
-        return self.planned().seconds("nnUNetv2_train", 1, "2d", 0, "-tr", TRAINER + suffix, "-device", "cpu")
+        self.planned().seconds("swinmamba", "plan", "-d", 1, "--name", "four", "--batch-size", 4)
+        return self.seconds(
+            "nnUNetv2_train", 1, "2d", 0, "-tr", TRAINER + suffix, "-p", "four", "-device", "cpu"
+        )
 
     def nnunet_predict(self, suffix: str = "") -> float:
         options = "-tr", TRAINER + suffix, "-p", "brief", "-device", "cpu"
@@ -155,7 +158,7 @@ def tasks(earlier: Path) -> Iterator[tuple[str, Callable[[Release], float], bool
             partial(predict, model="coronary", source=f"../{count}.dcm"),
             False,
         )
-    yield "a training step, defaults", Release.training_step, True
+    yield "a training step, default network", Release.training_step, True
     yield "a training step, nnU-Net's network", partial(Release.training_step, suffix="_StockNetwork"), False
     yield "`nnUNetv2_predict`, 10 OCT angiograms", Release.nnunet_predict, True
     yield (

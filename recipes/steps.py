@@ -16,7 +16,13 @@ from nnunetv2_swinmamba.models.loading import load_model
 from nnunetv2_swinmamba.training.plans import write_plans
 from nnunetv2_swinmamba.workflows.nnunet_steps import plan_and_preprocess, train_only
 
-SETTINGS = {"batch_size": 1, "augmentation": "varied", "validation_iterations": 2}
+SETTINGS = {
+    "batch_size": 1,
+    "downscale": 1,
+    "oversampling": 0.33,
+    "augmentation": "varied",
+    "validation_iterations": 2,
+}
 
 
 def parser_for(description: str) -> argparse.ArgumentParser:

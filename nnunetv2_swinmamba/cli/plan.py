@@ -47,11 +47,11 @@ def overrides_from(assignments: tuple[str, ...], **options: Any) -> dict[str, An
 def plan(dataset_id: int, name: str, base: str, overwrite: bool, **settings: Any) -> None:
     """Write plans that override training settings.
 
-    Run it after nnUNetv2_plan_and_preprocess. A schedule that suits a CPU:
+    Run it after nnUNetv2_plan_and_preprocess. To train twice as long as by default:
 
     \b
-      swinmamba plan -d 1 --name cpu --epochs 12 --batch-size 1
-      nnUNetv2_train 1 2d 0 -tr nnUNetTrainerSWinMamba -p cpu -device cpu
+      swinmamba plan -d 1 --name long --epochs 48
+      nnUNetv2_train 1 2d 0 -tr nnUNetTrainerSWinMamba -p long
     """
     from nnunetv2_swinmamba.training.plans import write_plans
 

@@ -24,7 +24,8 @@ def crossval(
     Run it again to go on where it stopped.
 
     \b
-      swinmamba crossval -d 1 --plans cpu --epochs 12 --batch-size 1
+      swinmamba crossval -d 1
+      swinmamba crossval -d 1 --plans brief --epochs 4
     """
     from nnunetv2_swinmamba.inference.devices import choose_device
     from nnunetv2_swinmamba.workflows.crossval import cross_validate

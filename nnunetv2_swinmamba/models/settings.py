@@ -42,11 +42,11 @@ class Settings(Architecture):
     block_stages: tuple[int, ...] = (2, 3)
     expand: int | float = 0.25
     network: Literal["swinmamba", "stock"] = "swinmamba"  # "stock" is the one that nnU-Net planned
-    epochs: PositiveInt = 300
+    epochs: PositiveInt = 24
     iterations: PositiveInt | Literal["pass"] = 250  # per epoch; "pass" is one crop per training case
     validation_iterations: PositiveInt = 10
     patch_size: Annotated[int, Field(ge=32)] = 256
-    batch_size: PositiveInt = 4
+    batch_size: PositiveInt = 1
     optimizer: Literal["muon", "adamw"] = "muon"
     learning_rate: Annotated[float, Field(gt=0)] = 3e-3
     warmup: Annotated[float, Field(ge=0, lt=1)] = 0.03  # share of all steps

@@ -11,6 +11,7 @@ import numpy as np
 from nnunetv2.training.dataloading.nnunet_dataset import infer_dataset_class
 from scipy.ndimage import distance_transform_edt
 from skimage.morphology import skeletonize
+from torch import distributed
 
 from nnunetv2_swinmamba.files.dataset_json import read_dataset_json
 from nnunetv2_swinmamba.files.json_files import parse_as
@@ -51,6 +52,11 @@ class TrainingData:
         return min((float(np.quantile(each, _THIN_SHARE)) for each in calibres.values() if each), default=0)
 
 
+def training_devices() -> int:
+    """How many share each batch, under nnU-Net's -num_gpus. Each needs a crop."""
+    return distributed.get_world_size() if distributed.is_available() and distributed.is_initialized() else 1
+
+
 def median_size(configuration: Mapping[str, Any]) -> list[float]:
     key = "median_image_size_in_voxels"
     return parse_as(list[float], configuration.get(key), f'"{key}" in the plans')
@@ -59,12 +65,16 @@ def median_size(configuration: Mapping[str, Any]) -> list[float]:
 def settings_for(configuration: Mapping[str, Any], data: TrainingData, chosen: Mapping[str, Any]) -> Settings:
     """What was `chosen`, and for the rest what suits the data."""
     settings, side = parse_settings(chosen), min(median_size(configuration))
-    downscale = settings.downscale
-    if "downscale" not in chosen:
+    is_colour, downscale = len(configuration["normalization_schemes"]) == 3, settings.downscale
+    if "downscale" not in chosen and not is_colour:  # its gain is known for angiograms only
         downscale = _downscale_for(data, min(side, settings.patch_size) if "patch_size" in chosen else side)
-    suited: dict[str, Any] = {"downscale": downscale, "patch_size": downscale * Settings.patch_size}
+    suited: dict[str, Any] = {
+        "downscale": downscale,
+        "patch_size": downscale * Settings.patch_size,
+        "batch_size": training_devices(),
+    }
     # Colour pictures are taken for fundus photographs. Both settings help there, and not on angiograms.
-    if len(configuration["normalization_schemes"]) == 3:
+    if is_colour:
         suited |= {"skeleton_recall": 0.2, "local_contrast": side / downscale <= _LARGEST_FOR_LOCAL_CONTRAST}
     # Whole images show where the vessels usually lie, and this many show every pose that occurs.
     crop = settings.patch_size if "patch_size" in chosen else suited["patch_size"]

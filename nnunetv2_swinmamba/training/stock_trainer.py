@@ -9,6 +9,7 @@ from batchgeneratorsv2.transforms.utils.compose import ComposeTransforms
 
 from nnunetv2_swinmamba.models.settings import OVERRIDES_KEY, SCHEDULE_KEY, parse_settings
 from nnunetv2_swinmamba.training.augmentation.pipeline import SeedTorchFromNumpy
+from nnunetv2_swinmamba.training.defaults import training_devices
 from nnunetv2_swinmamba.training.guards.safe_trainer import SafeTrainer
 from nnunetv2_swinmamba.training.plans import fit_stock_architecture, overrides_of, patch_size_for
 
@@ -22,8 +23,8 @@ class nnUNetTrainerSWinMamba_StockTrainer(SafeTrainer):
         overrides = overrides_of(planned)
         self._unused = sorted(overrides.keys() - SCHEDULE_FIELDS)
         is_same_request = begun and begun.get(OVERRIDES_KEY, {}) == overrides
-        asked = parse_settings(begun[SCHEDULE_KEY] if begun and is_same_request else overrides)
-        self.settings = replace(asked, downscale=1)
+        asked = begun[SCHEDULE_KEY] if begun and is_same_request else overrides
+        self.settings = replace(parse_settings({"batch_size": training_devices()} | asked), downscale=1)
         patch_size = patch_size_for(planned, self.settings)
         return planned | {
             "patch_size": patch_size,

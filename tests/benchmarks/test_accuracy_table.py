@@ -2,32 +2,43 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 ROOT = Path(__file__).parents[2]
 
 
-def table_rows(*options, script="accuracy.py"):
+def table_rows(script, *options):
     command = [sys.executable, ROOT / "benchmarks" / script, *options]
     output = subprocess.run(command, capture_output=True, text=True, encoding="utf-8", check=True).stdout
     return [line for line in output.splitlines() if line.startswith("|")]
 
 
-def test_the_manual_shows_the_committed_scores():
+def write_scores(file, dice, groups):
+    lines = [
+        f"case{case},{group},{afterwards},4.5,{score},0.5,0.25"
+        for case, (group, score) in enumerate(zip(groups, dice, strict=True))
+        for afterwards in ("connect", "nothing")
+    ]
+    file.write_text("\n".join(["case,group,afterwards,minutes,dice,cldice,reach", *lines]))
+
+
+@pytest.mark.parametrize("script", ["accuracy.py", "ablation.py", "schedule.py"])
+def test_the_manual_shows_the_committed_scores(script):
     manual = (ROOT / "docs/results.md").read_text(encoding="utf-8").splitlines()
-    assert [row for row in table_rows() + table_rows(script="default_network.py") if row not in manual] == []
+    assert [row for row in table_rows(script) if row not in manual] == []
+
+
+def test_a_data_set_has_a_row_only_with_all_its_folds_which_count_alike(tmp_path):
+    for fold, dice in enumerate([[0.9] * 5, [0.5], [0.5], [0.5]]):
+        write_scores(tmp_path / f"chase-fold{fold}.csv", dice, "x" * len(dice))
+    write_scores(tmp_path / "dca1-fold0.csv", [0.7], "x")
+    (row,) = table_rows("accuracy.py", "--scores", tmp_path)[2:]
+    assert row.startswith("| CHASE-DB1 | 0.6000, 0.5000, 0.2500 | 0.200, 0.000, 0.000 |")
 
 
 def test_differences_are_paired_and_resampled_by_group(tmp_path):
-    for row, dice in (("swinmamba", (0.9, 0.5, 0.8)), ("baseline", (0.8, 0.6, 0.5))):
-        lines = [
-            f"{case},{group},{afterwards},{score},0.5,0.25"
-            for case, group, score in zip("abc", "xxy", dice, strict=True)
-            for afterwards in ("connect", "nothing")
-        ]
-        header = "case,group,afterwards,dice,cldice,reach"
-        (tmp_path / f"chase-{row}.csv").write_text("\n".join([header, *lines]))
-    rows = table_rows("--scores", tmp_path)
-    assert any(row.startswith("| SWinMamba | 0.7333, 0.5000, 0.2500 |") for row in rows)
-    (compared,) = (row for row in rows if row.startswith("| Baseline | yes |"))
-    assert compared.replace("-0.0000", "+0.0000").startswith(
-        "| Baseline | yes | +0.1000 (+0.0000 to +0.3000) |"
-    )
+    write_scores(tmp_path / "arcade-full-seed0.csv", (0.8, 0.6, 0.5), "xxy")
+    write_scores(tmp_path / "arcade-none-seed0.csv", (1.0, 0.5, 0.8), "xxy")
+    write_scores(tmp_path / "arcade-none-seed1.csv", (0.8, 0.5, 0.8), "xxy")
+    row = table_rows("ablation.py", "--scores", tmp_path)[-1].replace("-0.0000", "+0.0000")
+    assert row.endswith("| 4.5 | 0.7333, 0.5000, 0.2500 | 0.767, 0.700 | +0.1000 (+0.0000 to +0.3000) |")

@@ -2,7 +2,7 @@
 
 Each folder of `stored` is a small model trained briefly on generated images, as a results folder and
 exported, with the probabilities that its release gave for `image.png`. Version 1 is 0.1.0's,
-2 is 0.2.0's and 3 is 0.3.0's.
+2 is 0.2.0's, 3 is 0.3.0's and 4 is 0.4.0's.
 """
 
 import json
@@ -23,7 +23,7 @@ from nnunetv2_swinmamba.training.optimisation import build_optimizer
 STORED = Path(__file__).parents[1] / "stored"
 
 
-@pytest.mark.parametrize("version", ["version1", "version2", "version3"])
+@pytest.mark.parametrize("version", ["version1", "version2", "version3", "version4"])
 @pytest.mark.parametrize("model", ["results", "exported"])
 def test_stored_models_give_their_probabilities(version, model):
     segmenter = Segmenter.load(STORED / version / model, device="cpu", tile_step=0.5, mirror=False)
@@ -33,7 +33,8 @@ def test_stored_models_give_their_probabilities(version, model):
 
 
 @pytest.mark.parametrize(
-    ("version", "kind"), [("version1", torch.optim.AdamW), ("version2", Muon), ("version3", Muon)]
+    ("version", "kind"),
+    [("version1", torch.optim.AdamW), ("version2", Muon), ("version3", Muon), ("version4", Muon)],
 )
 def test_a_stored_run_continues_with_its_own_optimiser(version, kind):
     results = STORED / version / "results"

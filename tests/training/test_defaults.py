@@ -27,7 +27,7 @@ def settings(side, calibre=1, cases=20, channels=1, **chosen):
         (1, 900, 1, (False, 0)),
         (3, 900, 1, (True, 0.2)),
         (3, 2300, 2, (False, 0.2)),
-        (3, 2300, 7, (True, 0.2)),
+        (3, 2300, 7, (False, 0.2)),
     ],
 )
 def test_photographs_get_their_recipe_unasked(channels, side, calibre, expected):
@@ -85,3 +85,10 @@ def test_a_downscaled_upright_model_trains_validates_and_predicts(workspace, nam
     assert checkpoint["inference_allowed_mirroring_axes"] is None
     for options in ({}, {"mirror": True}):
         assert Segmenter.load(training.output_folder, **options)(np.eye(101, 75)).shape == (101, 75)
+
+
+def test_each_gpu_gets_a_crop(monkeypatch):
+    assert settings(300).batch_size == 1
+    monkeypatch.setattr(torch.distributed, "is_initialized", lambda: True)
+    monkeypatch.setattr(torch.distributed, "get_world_size", lambda: 4)
+    assert (settings(300).batch_size, settings(300, batch_size=8).batch_size) == (4, 8)

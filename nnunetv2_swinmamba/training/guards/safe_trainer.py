@@ -9,7 +9,6 @@ from typing import Any
 import torch
 from nnunetv2.training.nnUNetTrainer.nnUNetTrainer import nnUNetTrainer
 from nnunetv2.utilities.plans_handling.plans_handler import PlansManager
-from torch import distributed
 
 from nnunetv2_swinmamba.errors import BackendError, InputError
 from nnunetv2_swinmamba.files.atomic import scratch_folder, write_atomically
@@ -19,6 +18,7 @@ from nnunetv2_swinmamba.files.nnunet_folders import nnunet_root
 from nnunetv2_swinmamba.models.loading import PLANS_FILE
 from nnunetv2_swinmamba.ops.memory import keep_freed_memory
 from nnunetv2_swinmamba.training import cpu
+from nnunetv2_swinmamba.training.defaults import training_devices
 from nnunetv2_swinmamba.training.guards import pretrained
 from nnunetv2_swinmamba.training.guards.data import current_digests
 from nnunetv2_swinmamba.training.guards.experiment import check_same_experiment, record_data
@@ -186,7 +186,7 @@ def _check_hardware(device: torch.device, batch_size: int) -> None:
         raise InputError(
             f"No {device.type.upper()} device is available. To train on the CPU, add -device cpu."
         )
-    cards = distributed.get_world_size() if distributed.is_available() and distributed.is_initialized() else 1
+    cards = training_devices()
     if batch_size < cards:
         raise InputError(
             f"A batch of {batch_size} cannot be shared among {cards} GPUs. "
