@@ -24,7 +24,9 @@ PAGES = [
     *sorted(ROOT.glob("*/models/shipped/*/README.md")),
 ]
 TOKEN_SCHEDULES = {
-    "--epochs 12": "--epochs 1 --iterations 2 --patch-size 64 --set validation_iterations=1",
+    "nnUNetv2_train": "swinmamba plan -d 1 --name token --epochs 1 --iterations 2 --patch-size 64 "
+    "--set validation_iterations=1; nnUNetv2_train -p token",
+    "__nnUNetPlans__": "__token__",
     "swinmamba finetune": "swinmamba finetune --steps 2",
     "-c 2d": "-c 2d -np 1 -npfp 1",
 }

@@ -2,7 +2,7 @@ import shutil
 
 import pytest
 import torch
-from commands import swinmamba
+from commands import edited_json, swinmamba
 
 from nnunetv2_swinmamba.models.loading import load_model
 from nnunetv2_swinmamba.training.guards import stepwise_trainer
@@ -24,6 +24,9 @@ def test_it_inherits_goes_on_after_a_kill_and_leaves_only_a_model(model, trained
     monkeypatch.setattr(nnUNetTrainerSWinMamba, "optimise", killed_in_the_third_step)
     swinmamba(*command, 4, fails=True)
     assert "begun with other" in swinmamba(*command, 5, fails=True)
+    for pattern in ("nnUNet_preprocessed/*/finetune.json", "nnUNet_results/*/*/plans.json"):
+        with edited_json(next(out.glob(f"unfinished/{pattern}"))) as plans:  # as 0.3.0 wrote them
+            del plans["configurations"]["2d"]["swinmamba_overrides"]["downscale"]
     output = swinmamba(*command, 4)
     assert steps == [0, 1, 2, 2, 3]
     assert "Training on 5 images" in output and "Before: Dice" in output and "After:  Dice" in output
