@@ -166,8 +166,7 @@ class Segmenter:
         vessel = _of_any_class(planes)
         connected = found = planes.max(0) > 1 - vessel
         if self.options.connect:
-            downscale = self.model.architecture.downscale if self.model.architecture else 1
-            limits = self.model.manifest.connection.scaled(downscale / look.view.zoom)
+            limits = self.model.manifest.connection.scaled(self.model.downscale / look.view.zoom)
             connected = connect_vessels(found, vessel, limits)
         mask, probabilities = connected, vessel
         if len(planes) > 1:

@@ -42,6 +42,12 @@ class Model:
         return network.architecture if isinstance(network, SWinMambaUNet) else None
 
     @property
+    def downscale(self) -> int:
+        """How many times smaller the network sees what it is given."""
+        network: Any = next(iter(self.networks.values()))
+        return (self.architecture or network).downscale
+
+    @property
     def has_blocks(self) -> bool:
         return self.architecture is not None and self.architecture.variant != "baseline"
 

@@ -83,6 +83,7 @@ def test_a_downscaled_upright_model_trains_validates_and_predicts(workspace, nam
     training.perform_actual_validation()
     checkpoint = torch.load(Path(training.output_folder, "checkpoint_final.pth"), weights_only=False)
     assert checkpoint["inference_allowed_mirroring_axes"] is None
+    assert Segmenter.load(training.output_folder).model.downscale == 2
     for options in ({}, {"mirror": True}):
         assert Segmenter.load(training.output_folder, **options)(np.eye(101, 75)).shape == (101, 75)
 
