@@ -25,10 +25,12 @@ NETWORKS = {
     "m2": ("spatial domain (M2)", {"variant": "m2"}),
     "m3": ("frequency domain (M3)", {"variant": "m3"}),
 }
-# Each has its title, its settings, and Dice and clDice in the paper's Table 2.
-PAPER_NETWORKS = {
-    "paper": ("SWinMamba", {}, "0.8243, 0.8373"),
-    "paper-baseline": ("Baseline", {"variant": "baseline"}, "0.7885, 0.7920"),
+PAPER_NETWORKS = {"paper-baseline": {"variant": "baseline"}, "paper": {}}
+# Each has its title, and Dice and clDice in the paper's Table 2. accuracy.py trains the last.
+PAPER_ROWS = {
+    "paper-baseline": ("Baseline, the paper's recipe", "0.7885, 0.7920"),
+    "paper": ("SWinMamba, the paper's recipe", "0.8243, 0.8373"),
+    "fold0": ("our defaults", ""),
 }
 _FASTER_ON_A_CPU = {"cpu_bfloat16": True, "validation_iterations": 1}
 RUNS = {
@@ -39,7 +41,7 @@ RUNS = {
     for name, (_, settings) in NETWORKS.items()
 } | {
     f"chase-{name}": Run("chase", 0, name, _FASTER_ON_A_CPU | settings, "_Paper")
-    for name, (_, settings, _) in PAPER_NETWORKS.items()
+    for name, settings in PAPER_NETWORKS.items()
 }
 
 
@@ -75,12 +77,15 @@ def dice_difference(first: list[list[dict]], second: list[list[dict]]) -> str:
 
 
 def paper_table(folder: Path) -> str:
-    rows = [
-        [title, format_means(scores_of(read_records(file), afterwards="nothing")), published]
-        for name, (title, _, published) in PAPER_NETWORKS.items()
-        if (file := folder / f"chase-{name}.csv").exists()
-    ]
-    return markdown_table(["the paper's recipe", "`--no-connect`", "the paper"], rows) if rows else ""
+    """Without the connection step, which the paper does not have."""
+    rows = []
+    for name, (title, published) in PAPER_ROWS.items():
+        if (file := folder / f"chase-{name}.csv").exists():
+            records = read_records(file)
+            means = format_means(scores_of(records, afterwards="nothing"))
+            rows.append([title, f"{minutes_of(records):.0f}", means, published])
+    header = ["", "minutes", "fold 0, `--no-connect`", "the paper's four folds"]
+    return markdown_table(header, rows) if rows else ""
 
 
 if __name__ == "__main__":
