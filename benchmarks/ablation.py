@@ -11,8 +11,9 @@ from accuracy_runs import Run, parse_and_measure
 from held_out import format_means, markdown_table, minutes_of, read_records, scores_of
 
 from nnunetv2_swinmamba.evaluation.bootstrap import confidence_interval
+from nnunetv2_swinmamba.models.settings import Settings
 
-EPOCHS, SEEDS = 6, (0, 1, 2)
+SEEDS = (0, 1, 2)
 # Each has its title and its settings.
 NETWORKS = {
     "full": ("**the default network**", {}),
@@ -25,6 +26,8 @@ NETWORKS = {
     "m2": ("spatial domain (M2)", {"variant": "m2"}),
     "m3": ("frequency domain (M3)", {"variant": "m3"}),
 }
+# For each number of epochs, the networks that are compared.
+COMPARISONS = {6: list(NETWORKS), Settings.epochs: ["full", "equal"]}
 PAPER_NETWORKS = {"paper-baseline": {"variant": "baseline"}, "paper": {}}
 # Each has its title, and Dice and clDice in the paper's Table 2. accuracy.py trains the last.
 PAPER_ROWS = {
@@ -33,22 +36,34 @@ PAPER_ROWS = {
     "fold0": ("our defaults", ""),
 }
 _FASTER_ON_A_CPU = {"cpu_bfloat16": True, "validation_iterations": 1}
-RUNS = {
-    f"arcade-{name}-seed{seed}": Run(
-        "arcade", 0, f"{name}-seed{seed}", {"epochs": EPOCHS, "seed": seed} | settings
-    )
+
+
+def arcade_run(network: str, epochs: int, seed: int) -> tuple[str, Run]:
+    """Its name, and what it trains."""
+    if (network, epochs, seed) == ("full", Settings.epochs, Settings.seed):
+        return f"arcade-epochs{epochs}", Run("arcade")  # schedule.py has it too
+    plans = f"{network}-seed{seed}" if epochs < Settings.epochs else f"long-{network}-seed{seed}"
+    return f"arcade-{plans}", Run("arcade", 0, plans, {"epochs": epochs, "seed": seed} | NETWORKS[network][1])
+
+
+RUNS = dict(
+    arcade_run(network, epochs, seed)
+    for epochs, networks in COMPARISONS.items()
     for seed in SEEDS
-    for name, (_, settings) in NETWORKS.items()
-} | {
+    for network in networks
+) | {
     f"chase-{name}": Run("chase", 0, name, _FASTER_ON_A_CPU | settings, "_Paper")
     for name, settings in PAPER_NETWORKS.items()
 }
 
 
-def network_table(folder: Path) -> str:
-    runs = {
-        name: list(map(read_records, sorted(folder.glob(f"arcade-{name}-seed*.csv")))) for name in NETWORKS
-    }
+def scored_seeds(folder: Path, network: str, epochs: int) -> list[list[dict]]:
+    files = (folder / f"{arcade_run(network, epochs, seed)[0]}.csv" for seed in SEEDS)
+    return [read_records(file) for file in files if file.exists()]
+
+
+def network_table(folder: Path, epochs: int) -> str:
+    runs = {network: scored_seeds(folder, network, epochs) for network in COMPARISONS[epochs]}
     rows = []
     for name, seeds in runs.items():
         if seeds:
@@ -57,7 +72,8 @@ def network_table(folder: Path) -> str:
             minutes = f"{np.mean(list(map(minutes_of, seeds))):.1f}"
             behind = dice_difference(seeds, runs["full"]) if name != "full" and runs["full"] else ""
             rows.append([NETWORKS[name][0], minutes, format_means(means), each_dice, behind])
-    return markdown_table(["", "minutes", "mean", "each seed's Dice", "Dice minus the default's"], rows)
+    header = [f"{epochs} epochs", "minutes", "mean", "each seed's Dice", "Dice minus the default's"]
+    return markdown_table(header, rows) if rows else ""
 
 
 def dice_difference(first: list[list[dict]], second: list[list[dict]]) -> str:
@@ -90,4 +106,5 @@ def paper_table(folder: Path) -> str:
 
 if __name__ == "__main__":
     scores = parse_and_measure(RUNS, __doc__)
-    print(f"Dice, clDice, reach\n\n{network_table(scores)}\n\n{paper_table(scores)}")
+    tables = [network_table(scores, epochs) for epochs in COMPARISONS]
+    print("Dice, clDice, reach", *tables, paper_table(scores), sep="\n\n")

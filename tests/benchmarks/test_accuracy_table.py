@@ -42,3 +42,11 @@ def test_differences_are_paired_and_resampled_by_group(tmp_path):
     write_scores(tmp_path / "arcade-none-seed1.csv", (0.8, 0.5, 0.8), "xxy")
     row = table_rows("ablation.py", "--scores", tmp_path)[-1].replace("-0.0000", "+0.0000")
     assert row.endswith("| 4.5 | 0.7333, 0.5000, 0.2500 | 0.767, 0.700 | +0.1000 (+0.0000 to +0.3000) |")
+
+
+def test_the_default_run_counts_as_the_first_seed_of_its_own_schedule_only(tmp_path):
+    write_scores(tmp_path / "arcade-epochs24.csv", (0.8, 0.8), "xy")
+    write_scores(tmp_path / "arcade-long-full-seed1.csv", (0.6, 0.6), "xy")
+    header, _, row = table_rows("ablation.py", "--scores", tmp_path)
+    assert header.startswith("| 24 epochs |")
+    assert "| 0.7000, 0.5000, 0.2500 | 0.800, 0.600 |" in row
