@@ -29,10 +29,10 @@ NETWORKS = {
 # For each number of epochs, the networks that are compared.
 COMPARISONS = {6: list(NETWORKS), Settings.epochs: ["full", "equal"]}
 PAPER_NETWORKS = {"paper-baseline": {"variant": "baseline"}, "paper": {}}
-# Each has its title, and Dice and clDice in the paper's Table 2. accuracy.py trains the last.
+# Each has its title, and Dice in the paper's Table 2. accuracy.py trains the last.
 PAPER_ROWS = {
-    "paper-baseline": ("Baseline, the paper's recipe", "0.7885, 0.7920"),
-    "paper": ("SWinMamba, the paper's recipe", "0.8243, 0.8373"),
+    "paper-baseline": ("Baseline, the paper's recipe", "0.789"),
+    "paper": ("SWinMamba, the paper's recipe", "0.824"),
     "fold0": ("our defaults", ""),
 }
 _FASTER_ON_A_CPU = {"cpu_bfloat16": True, "validation_iterations": 1}
@@ -68,15 +68,14 @@ def network_table(folder: Path, epochs: int) -> str:
     for name, seeds in runs.items():
         if seeds:
             means = np.array([scores_of(records, afterwards="connect").mean(0) for records in seeds])
-            each_dice = ", ".join(f"{dice:.3f}" for dice in means[:, 0])
             minutes = f"{np.mean(list(map(minutes_of, seeds))):.1f}"
-            behind = dice_difference(seeds, runs["full"]) if name != "full" and runs["full"] else ""
-            rows.append([NETWORKS[name][0], minutes, format_means(means), each_dice, behind])
-    header = [f"{epochs} epochs", "minutes", "mean", "each seed's Dice", "Dice minus the default's"]
+            behind = dice_difference(seeds, runs["full"]) if name != "full" and runs["full"] else ["", ""]
+            rows.append([NETWORKS[name][0], minutes, format_means(means)[0], *behind])
+    header = [f"{epochs} epochs", "minutes", "Dice", "minus the default's", "95 % interval"]
     return markdown_table(header, rows) if rows else ""
 
 
-def dice_difference(first: list[list[dict]], second: list[list[dict]]) -> str:
+def dice_difference(first: list[list[dict]], second: list[list[dict]]) -> list[str]:
     """Between two networks' means over their seeds, with its 95 % interval over the images."""
     images = {
         tuple((row["case"], row["group"]) for row in records if row["afterwards"] == "connect")
@@ -89,7 +88,7 @@ def dice_difference(first: list[list[dict]], second: list[list[dict]]) -> str:
         for seeds in (first, second)
     )
     low, high = confidence_interval(ours - theirs, [group for _, group in images.pop()])
-    return f"{(ours - theirs)[:, 0].mean():+.4f} ({low[0]:+.4f} to {high[0]:+.4f})"
+    return [f"{(ours - theirs)[:, 0].mean():+.4f}", f"{low[0]:+.4f} to {high[0]:+.4f}"]
 
 
 def paper_table(folder: Path) -> str:
@@ -99,12 +98,12 @@ def paper_table(folder: Path) -> str:
         if (file := folder / f"chase-{name}.csv").exists():
             records = read_records(file)
             means = format_means(scores_of(records, afterwards="nothing"))
-            rows.append([title, f"{minutes_of(records):.0f}", means, published])
-    header = ["", "minutes", "fold 0, `--no-connect`", "the paper's four folds"]
+            rows.append([title, f"{minutes_of(records):.0f}", *means[:2], published])
+    header = ["", "minutes", "Dice", "clDice", "the paper's Dice"]
     return markdown_table(header, rows) if rows else ""
 
 
 if __name__ == "__main__":
     scores = parse_and_measure(RUNS, __doc__)
     tables = [network_table(scores, epochs) for epochs in COMPARISONS]
-    print("Dice, clDice, reach", *tables, paper_table(scores), sep="\n\n")
+    print(*tables, paper_table(scores), sep="\n\n")

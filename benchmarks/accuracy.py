@@ -15,9 +15,9 @@ from held_out import format_means, markdown_table, read_records, scores_of
 
 # Each has its title, its runs, and the published Dice and clDice.
 TESTS = {
-    "chase": ("CHASE-DB1", [f"chase-fold{fold}" for fold in range(FOLDS)], "0.8243, 0.8373"),
-    "dca1": ("DCA1", [f"dca1-fold{fold}" for fold in range(FOLDS)], "0.7659, 0.8286"),
-    "arcade": ("ARCADE's `test`", ["arcade-test"], "0.803, 0.821"),
+    "chase": ("CHASE-DB1", [f"chase-fold{fold}" for fold in range(FOLDS)], ["0.824", "0.837"]),
+    "dca1": ("DCA1", [f"dca1-fold{fold}" for fold in range(FOLDS)], ["0.766", "0.829"]),
+    "arcade": ("ARCADE's `test`", ["arcade-test"], ["0.803", "0.821"]),
 }
 RUNS = {f"{dataset}-fold{fold}": Run(dataset, fold) for dataset in ("chase", "dca1") for fold in range(FOLDS)}
 RUNS["arcade-test"] = Run("arcade", on_test=True)
@@ -29,14 +29,13 @@ def table(folder: Path) -> str:
         files = [folder / f"{run}.csv" for run in runs]
         if not all(map(Path.exists, files)):
             continue
-        connected, plain = (
-            np.array([scores_of(read_records(file), afterwards=step).mean(0) for file in files])
-            for step in ("connect", "nothing")
-        )
-        spread = "{:.3f}, {:.3f}, {:.3f}".format(*connected.std(0, ddof=1)) if len(files) > 1 else ""
-        rows.append([title, format_means(connected), spread, format_means(plain), published])
-    return markdown_table(["", "`predict`", "SD over folds", "`--no-connect`", "published"], rows)
+        folds = np.array([scores_of(read_records(file), afterwards="connect").mean(0) for file in files])
+        spread = f"{folds[:, 0].std(ddof=1):.3f}" if len(files) > 1 else ""
+        rows.append([title, *format_means(folds), spread, *published])
+    return markdown_table(
+        ["", "Dice", "clDice", "reach", "SD of Dice", "published Dice", "published clDice"], rows
+    )
 
 
 if __name__ == "__main__":
-    print(f"Dice, clDice, reach\n\n{table(parse_and_measure(RUNS, __doc__))}")
+    print(table(parse_and_measure(RUNS, __doc__)))

@@ -2,11 +2,14 @@
 
 import argparse
 import os
+import shutil
 from collections.abc import Mapping
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
+from itertools import product
 from multiprocessing import get_context
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,11 +19,22 @@ from tuning_photographs import convert_tuning_photographs
 from dataset_conversion.arcade import convert_arcade
 from dataset_conversion.chase_db1 import convert_chase_db1
 from dataset_conversion.dca1 import convert_dca1
+from dataset_conversion.folder import convert_folder
 from nnunetv2_swinmamba.files.nnunet_folders import dataset_folders, find_dataset
 
 
 def _source(name: str) -> Path:
     return Path(os.environ["SWINMAMBA_DATA"], name)
+
+
+def _convert_rossa(dataset_id: int) -> Path:
+    """Its `train_manual` and `val` folders. The shipped model is scored on `test`."""
+    with TemporaryDirectory() as scratch:
+        for part, kind in product(("train_manual", "val"), ("image", "label")):
+            shutil.copytree(_source("ROSSA") / part / kind, Path(scratch, kind, part))
+        return convert_folder(
+            Path(scratch, "image"), Path(scratch, "label"), dataset_id, "ROSSA", folds=FOLDS
+        )
 
 
 FOLDS = 4  # as in the paper
@@ -30,6 +44,7 @@ DATASETS = {
     "chase": (4, lambda number: convert_chase_db1(_source("CHASEDB1"), number, folds=FOLDS)),
     "dca1": (5, lambda number: convert_dca1(_source("DCA1"), number, folds=FOLDS)),
     "photographs": (6, convert_tuning_photographs),
+    "rossa": (7, _convert_rossa),
 }
 
 

@@ -1,70 +1,72 @@
-"""How well the measurements of `fundus`'s masks agree with those of the first observer's labels.
+"""The numbers from `fundus`'s masks beside those from HRF's expert masks, on the held-out photographs.
 
-python benchmarks/agreement.py
+python benchmarks/agreement.py               prints the table from benchmarks/scores
+python benchmarks/agreement.py --measure     first predicts and measures HRF in SWINMAMBA_DATA
 
-It uses the held-out photographs in SWINMAMBA_DATA. A cell holds the intraclass correlation for absolute
-agreement, ICC(2,1), and the bias as a share of the first observer's mean.
+HRF has no discs, so both take the model's disc, field and gradable area.
 """
 
+import argparse
 import sys
+from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-from held_out import markdown_table
+from held_out import SCORES, Record, markdown_table, read_records, write_records
 
 sys.path.append(str(Path(__file__).parents[1] / "recipes"))
 
-from public_data import photographs
+from public_data import photographs, vessel_classes
 
 from nnunetv2_swinmamba import Segmenter
-from nnunetv2_swinmamba.files.mask_notes import polygon_mask
-from nnunetv2_swinmamba.files.masks import read_mask
+from nnunetv2_swinmamba.files.polygons import polygon_mask
 from nnunetv2_swinmamba.vessels.measurement import measure_vessels
 
-NUMBERS = (
-    "density", "length", "length_density", "calibre", "tortuosity", "arc_chord", "curvature", "segments",
-    "bifurcations", "crossings", "angle", "fractal_dimension",
-)  # fmt: skip
+FILE = SCORES / "agreement.csv"
+_SHARED = ("field_area", "gradable", "disc_", "fovea_")
 
 
-def intraclass_correlation(ratings: np.ndarray) -> float:
-    """Shrout and Fleiss's ICC(2,1) of (images, raters)."""
-    images, raters = ratings.shape
-    between_images, between_raters = (
-        raters * ratings.mean(1).var(ddof=1),
-        images * ratings.mean(0).var(ddof=1),
+def measure(model: str) -> Iterator[Record]:
+    segmenter = Segmenter.load(model)
+    for example in photographs("HRF", held_out=True):
+        image = example.image()
+        (finding,) = segmenter.examine([image])
+        field = polygon_mask(finding.view.field.outline, finding.mask.shape, finding.view.field.rim)
+        anatomy = segmenter.anatomy(image, finding)
+        ours = measure_vessels(finding.mask, None, field, finding.added, anatomy=anatomy).image
+        anatomy = replace(anatomy, artery_vein=vessel_classes(example.image_file))
+        experts = measure_vessels(example.label(), None, field, None, anatomy=anatomy).image
+        for number, value in experts.items():
+            if isinstance(value, int | float) and not number.startswith(_SHARED):
+                yield {"image": example.name, "number": number, "experts": value, "model": ours.get(number)}
+
+
+def errors_by_number() -> dict[str, np.ndarray]:
+    """In per cent of the experts' value, for each photograph in which the model gave one."""
+    errors: dict[str, list[float]] = {}
+    for each in read_records(FILE):
+        if each["model"]:
+            errors.setdefault(each["number"], []).append(float(each["model"]) / float(each["experts"]) - 1)
+    return {number: 100 * np.array(values) for number, values in errors.items()}
+
+
+def table(errors: dict[str, np.ndarray]) -> str:
+    rows = (
+        [f"`{number}`", str(len(each)), f"{each.mean():+.1f}", f"{abs(each).mean():.1f}"]
+        for number, each in errors.items()
     )
-    residuals = ratings - ratings.mean(1, keepdims=True) - ratings.mean(0) + ratings.mean()
-    error = (residuals**2).sum() / ((images - 1) * (raters - 1))
-    return (between_images - error) / (
-        between_images + (raters - 1) * error + raters * (between_raters - error) / images
-    )
+    return markdown_table(["", "photographs", "bias, %", "mean error, %"], rows)
 
 
 def main() -> None:
-    segmenter, pairs = Segmenter.load("fundus"), {}
-    for name in ("CHASEDB1", "HRF"):
-        for example in photographs(name, held_out=True):
-            (finding,) = segmenter.examine([example.image()])
-            field = polygon_mask(finding.view.field.outline, finding.mask.shape, finding.view.field.rim)
-            others = {f"{name}, `fundus`": (finding.mask, finding.added)}
-            if name == "CHASEDB1":
-                second = example.label_file.with_name(example.label_file.name.replace("1st", "2nd"))
-                others[f"{name}, second observer"] = read_mask(second), None
-            first = measure_vessels(example.label(), None, field, None).image
-            for title, (mask, added) in others.items():
-                pairs.setdefault(title, []).append((first, measure_vessels(mask, None, field, added).image))
-    rows = []
-    for number in NUMBERS:
-        ratings = [
-            np.array([[row[number] for row in pair] for pair in listed], float) for listed in pairs.values()
-        ]
-        cells = (
-            f"{intraclass_correlation(each):.2f}, {each[:, 1].mean() / each[:, 0].mean() - 1:+.1%}"
-            for each in ratings
-        )
-        rows.append([f"`{number}`", *cells])
-    print(markdown_table(["", *pairs], rows))
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("--measure", action="store_true")
+    parser.add_argument("--model", default="fundus")
+    arguments = parser.parse_args()
+    if arguments.measure:
+        write_records(FILE, list(measure(arguments.model)))
+    print(table(errors_by_number()))
 
 
 if __name__ == "__main__":

@@ -15,8 +15,8 @@ from torch import nn
 
 from nnunetv2_swinmamba import Segmenter
 from nnunetv2_swinmamba.files.nnunet_folders import find_dataset
-from nnunetv2_swinmamba.inference.drawing import windows_in_image
 from nnunetv2_swinmamba.inference.view import View
+from nnunetv2_swinmamba.inference.windows import windows_in_image
 from nnunetv2_swinmamba.network.block import SWinMambaBlock
 
 SIDE = 512
@@ -76,9 +76,9 @@ def main() -> None:
     for part in SILENCED:
         with silenced(segmenter, part):
             rows.append(
-                [part, format_means(scores_of(record(case, segmenter(case.image)) for case in cases))]
+                [part, *format_means(scores_of(record(case, segmenter(case.image)) for case in cases))]
             )
-    print(markdown_table(["set to zero", "Dice, clDice, reach"], rows))
+    print(markdown_table(["set to zero", "Dice", "clDice", "reach"], rows))
     print(
         "\nVessel under the end windows: {:.3f} as learned, {:.3f} if straight, {:.3f} if bent the other "
         "way. They moved by {:.1f} pixels.".format(

@@ -57,8 +57,9 @@ def minutes_of(records: list[Record]) -> float:
     return float(records[0]["minutes"])
 
 
-def format_means(scores: np.ndarray) -> str:
-    return "{:.4f}, {:.4f}, {:.4f}".format(*scores.mean(0))
+def format_means(scores: np.ndarray) -> list[str]:
+    """A cell for each of METRICS."""
+    return [f"{mean:.3f}" for mean in scores.mean(0)]
 
 
 def markdown_table(header: list[str], rows: Iterable[list[str]]) -> str:

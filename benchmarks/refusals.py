@@ -1,8 +1,7 @@
 """Which pictures each shipped model refuses: python benchmarks/refusals.py EVERYDAY
 
-Its own kind are all images in SWINMAMBA_DATA, and some of them as other devices would give them. Of the other
-kinds it gets some that the classifier never saw. EVERYDAY is a folder of JPEG photographs, such as OpenCV's
-samples/data.
+Its own kind are images in SWINMAMBA_DATA, and some of them as other devices would give them. Of the other
+kinds it gets some that the classifier never saw. EVERYDAY is a folder of JPEG photographs of anything else.
 """
 
 import sys
@@ -14,7 +13,16 @@ from held_out import markdown_table
 
 sys.path.append(str(Path(__file__).parents[1] / "recipes"))
 
-from public_data import HELD_OUT, arcade, dca1, photographs, rossa
+from public_data import (
+    HELD_OUT,
+    Example,
+    arcade,
+    avascular_zones,
+    dca1,
+    other_photographs,
+    photographs,
+    rossa,
+)
 
 from nnunetv2_swinmamba import Segmenter
 from nnunetv2_swinmamba.errors import InputError
@@ -36,9 +44,10 @@ def is_refused(segmenter: Segmenter, image: np.ndarray) -> bool:
 
 def main() -> None:
     everything = {
-        "fundus": [each for name in HELD_OUT for each in photographs(name)],
-        "octa": rossa("train_manual") + rossa("val") + rossa("test"),
-        "coronary": dca1() + arcade("train") + arcade("val") + arcade("test"),
+        "fundus": [each for name in HELD_OUT for each in photographs(name)]
+        + [Example(file.stem, file, file) for file in other_photographs(held_out=True)],
+        "octa": rossa("test") + avascular_zones(),
+        "coronary": dca1() + arcade("test"),
     }
     unseen = {
         "fundus": [each for name in HELD_OUT for each in photographs(name, held_out=True)],

@@ -11,7 +11,7 @@ from held_out import format_means, markdown_table, read_records, scores_of
 
 from nnunetv2_swinmamba.models.settings import Settings
 
-DATASETS = {"photographs": "23 photographs", "arcade": "ARCADE's 1000 angiograms"}
+DATASETS = {"photographs": "Dice, 23 photographs", "arcade": "Dice, 1000 angiograms"}
 STEPS_IN_AN_EPOCH, EPOCHS = 250, (4, 12, 24, 48)
 RUNS = {
     f"{dataset}-epochs{epochs}": Run(dataset)
@@ -26,7 +26,7 @@ def table(folder: Path) -> str:
     rows = []
     for epochs in EPOCHS:
         cells = [
-            format_means(scores_of(read_records(file), afterwards="connect")) if file.exists() else ""
+            format_means(scores_of(read_records(file), afterwards="connect"))[0] if file.exists() else ""
             for file in (folder / f"{dataset}-epochs{epochs}.csv" for dataset in DATASETS)
         ]
         if any(cells):
@@ -35,4 +35,4 @@ def table(folder: Path) -> str:
 
 
 if __name__ == "__main__":
-    print(f"Dice, clDice, reach\n\n{table(parse_and_measure(RUNS, __doc__))}")
+    print(table(parse_and_measure(RUNS, __doc__)))

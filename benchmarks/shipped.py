@@ -16,28 +16,37 @@ import numpy as np
 from devices import AS_TAKEN, DEVICES
 from held_out import SCORES, Case, Record, markdown_table, read_records, record, scores_of, write_records
 from scipy.stats import spearmanr
+from skimage.morphology import skeletonize
 
 sys.path.append(str(Path(__file__).parents[1] / "recipes"))
 
-from public_data import HELD_OUT, Example, dca1, photographs, rossa
+from public_data import HELD_OUT, Example, arcade, dca1, photographs, rossa
 
 from nnunetv2_swinmamba import Segmenter
+from nnunetv2_swinmamba.errors import WrongKindError
 
 _MOST_SIMULATED = 20
-# Each set's images. The recipe was chosen, and the fine-tuning done, on the other half of HRF.
+# Each set's images. The recipe was chosen on the other half of HRF.
 SETS = {
     "fundus": lambda: {name: photographs(name, held_out=True) for name in HELD_OUT},
     "fundus-without-HRF": lambda: {"HRF": photographs("HRF")[1::2]},
-    "fundus-finetuned-on-HRF": lambda: {"HRF": photographs("HRF")[1::2]},
     "octa": lambda: {"ROSSA": rossa("test")},
-    "coronary": lambda: {"DCA1": dca1(tuning=False)},
+    "coronary": lambda: {"DCA1": dca1(tuning=False), "ARCADE's `val`": arcade("val")[::2]},
 }
-OPTIONS = {"`--no-connect`": {"connect": False}, "`--tile-step 0.5`": {"tile_step": 0.5}}
+OPTIONS = {"`--no-connect`": {"connect": False}}
 
 
 def scored(segmenter: Segmenter, name: str, image: np.ndarray, label: np.ndarray, row: str) -> Record:
-    (finding,) = segmenter.examine([image])
-    facts = {"confidence": round(finding.confidence, 4), "doubts": "; ".join(finding.doubts)}
+    try:
+        (finding,) = segmenter.examine([image])
+    except WrongKindError:
+        print(f"{name}, {row}: refused, so scored with --force")
+        (finding,) = segmenter.examine([image], force=True)
+    facts = {
+        "covered": round(finding.mask[skeletonize(label)].mean(), 4),  # of the true centre line
+        "confidence": round(finding.confidence, 4),
+        "doubts": "; ".join(finding.doubts),
+    }
     return record(Case(name, name, image, label), finding.mask, row=row) | facts
 
 
@@ -64,15 +73,16 @@ def table(name: str) -> str:
     for row in dict.fromkeys(each["row"] for each in records):
         own = [each for each in records if each["row"] == row]
         means = (f"{mean:.3f}" for mean in scores_of(own).mean(0))
-        confidence = np.mean([float(each["confidence"]) for each in own])
-        rows.append(
-            [row, str(len(own)), *means, f"{confidence:.2f}", str(sum(bool(each["doubts"]) for each in own))]
+        covered, confidence = (
+            np.mean([float(each[key]) for each in own]) for key in ("covered", "confidence")
         )
+        doubtful = sum(bool(each["doubts"]) for each in own)
+        rows.append([row, str(len(own)), *means, f"{covered:.3f}", f"{confidence:.2f}", str(doubtful)])
     distinct = [each for each in records if each["row"] not in OPTIONS and AS_TAKEN not in each["row"]]
     agreement = spearmanr(
         *([float(each[key]) for each in distinct] for key in ("confidence", "dice"))
     ).statistic
-    header = ["", "images", "Dice", "clDice", "reach", "confidence", "doubtful"]
+    header = ["", "images", "Dice", "clDice", "reach", "centre line covered", "confidence", "doubtful"]
     sentence = f"Over these images, Spearman's correlation of confidence with Dice is {agreement:.2f}."
     return f"{markdown_table(header, rows)}\n\n{sentence}"
 

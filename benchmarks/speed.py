@@ -1,9 +1,9 @@
-"""How long users wait, through each interface, beside an earlier release.
+"""How long users wait, through each interface.
 
-python benchmarks/speed.py --earlier CHECKOUT [--only WORD...]
+python benchmarks/speed.py [--earlier CHECKOUT] [--only WORD...]
 
-CHECKOUT is release 0.2.1's source, which runs in this environment. It reads CHASEDB1/, ROSSA/ and ARCADE/
-from SWINMAMBA_DATA. Run it on an idle machine. ONEDNN_MAX_CPU_ISA=AVX512_CORE turns bfloat16 off.
+CHECKOUT is another release's source, to time in the same run. It reads CHASEDB1/, HRF/, ROSSA/ and
+ARCADE/ from SWINMAMBA_DATA. Run it on an idle machine. ONEDNN_MAX_CPU_ISA=AVX512_CORE turns bfloat16 off.
 """
 
 import argparse
@@ -14,7 +14,7 @@ import shutil
 import subprocess
 import sys
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -22,10 +22,12 @@ from typing import NamedTuple
 
 import numpy as np
 import SimpleITK
+from held_out import markdown_table
 from PIL import Image
 
 DATA = Path(os.environ["SWINMAMBA_DATA"]).resolve()
 PHOTOGRAPH = DATA / "CHASEDB1/Image_03L.jpg"
+FEW_PHOTOGRAPHS, MORE_PHOTOGRAPHS = 2, 10
 TRAINER = "nnUNetTrainerSWinMamba"
 WITHIN_PYTHON = """
 import statistics, sys, time, numpy, PIL.Image, nnunetv2_swinmamba as package
@@ -66,8 +68,15 @@ class Release(NamedTuple):
     def python(self, function: object, image: Path) -> float:
         return self.seconds(sys.executable, "-c", WITHIN_PYTHON, function, image)
 
-    def predict(self, model: str, source: Path | str) -> float:
-        return self.seconds("swinmamba", "predict", source, "-m", model, "-o", "out")
+    def predict(self, model: str, source: Path | str, *options: str) -> float:
+        return self.seconds("swinmamba", "predict", source, "-m", model, "-o", "out", *options)
+
+    def further_photograph(self) -> float:
+        few, more = (
+            self.predict("fundus", f"../photographs{count}", "--measure")
+            for count in (FEW_PHOTOGRAPHS, MORE_PHOTOGRAPHS)
+        )
+        return (more - few) / (MORE_PHOTOGRAPHS - FEW_PHOTOGRAPHS)
 
     def planned(self) -> "Release":
         if not (self.work / "preprocessed/Dataset001_Scans").exists():
@@ -77,46 +86,22 @@ class Release(NamedTuple):
             self.seconds("nnUNetv2_plan_and_preprocess", "-d", 1, "-c", "2d", "-np", 1, "-npfp", 1)
         return self
 
-    def training_step(self, suffix: str = "") -> float:
-        self.planned().seconds("swinmamba", "plan", "-d", 1, "--name", "four", "--batch-size", 4)
-        return self.seconds(
-            "nnUNetv2_train", 1, "2d", 0, "-tr", TRAINER + suffix, "-p", "four", "-device", "cpu"
-        )
+    def training_step(self, body: str | None = None) -> float:
+        """The earlier release takes its defaults."""
+        plans = body if body and self.source is None else "nnUNetPlans"
+        self.planned()
+        if plans == body:
+            self.seconds("swinmamba", "plan", "-d", 1, "--name", body, "--set", f"body={body}")
+        return self.seconds("nnUNetv2_train", 1, "2d", 0, "-tr", TRAINER, "-p", plans, "-device", "cpu")
 
-    def nnunet_predict(self, suffix: str = "") -> float:
-        options = "-tr", TRAINER + suffix, "-p", "brief", "-device", "cpu"
-        self.planned().seconds(
-            "swinmamba",
-            "plan",
-            "-d",
-            1,
-            "--name",
-            "brief",
-            "--epochs",
-            1,
-            "--iterations",
-            1,
-            "--set",
-            "validation_iterations=1",
-        )
+    def nnunet_predict(self) -> float:
+        options = "-tr", TRAINER, "-p", "brief", "-device", "cpu"
+        schedule = "--epochs", 1, "--iterations", 1, "--set", "validation_iterations=1"
+        self.planned().seconds("swinmamba", "plan", "-d", 1, "--name", "brief", *schedule)
         self.seconds("nnUNetv2_train", 1, "2d", 0, *options)
         self.seconds("swinmamba", "convert", "images", "../10/image", "-d", 1, "-o", "prepared")
-        workers = "-npp", 0, "-nps", 0
-        return self.seconds(
-            "nnUNetv2_predict",
-            "-i",
-            "prepared",
-            "-o",
-            "out",
-            "-d",
-            1,
-            "-c",
-            "2d",
-            "-f",
-            0,
-            *options,
-            *workers,
-        )
+        files, workers = ("-i", "prepared", "-o", "out"), ("-npp", 0, "-nps", 0)
+        return self.seconds("nnUNetv2_predict", *files, "-d", 1, "-c", "2d", "-f", 0, *options, *workers)
 
 
 def write_inputs(folder: Path) -> None:
@@ -125,6 +110,10 @@ def write_inputs(folder: Path) -> None:
         scans = itertools.cycle(sorted(DATA.glob(f"ROSSA/test/{kind}/*.png")))
         for number in range(count):
             shutil.copy(next(scans), folder / str(count) / kind / f"{number}.png")
+    for count in (FEW_PHOTOGRAPHS, MORE_PHOTOGRAPHS):
+        (folder / f"photographs{count}").mkdir()
+        for file in sorted(DATA.glob("HRF/images/*.jpg"))[:count]:
+            shutil.copy(file, folder / f"photographs{count}")
     Image.open(PHOTOGRAPH).resize((3159, 3036)).save(folder / "large.jpg", quality=95)
     label = Image.open(PHOTOGRAPH.with_name("Image_03L_1stHO.png")).convert("L")
     label.save(folder / "mask.png")
@@ -138,79 +127,59 @@ def write_inputs(folder: Path) -> None:
         SimpleITK.WriteImage(SimpleITK.GetImageFromArray(np.stack(frames[:count])), folder / f"{count}.dcm")
 
 
-def tasks(earlier: Path) -> Iterator[tuple[str, Callable[[Release], float], bool]]:
-    """Each one's title, its timing, and whether the earlier release is timed too."""
-    python, predict = Release.python, Release.predict
-    old_weights = earlier / "nnunetv2_swinmamba/inference/models/fundus"
-    yield "`Segmenter`, a CHASE-DB1 photograph", partial(python, function="fundus", image=PHOTOGRAPH), True
-    yield "the same with 0.2.1's weights", partial(python, function=old_weights, image=PHOTOGRAPH), False
-    yield "`predict`, that photograph", partial(predict, model="fundus", source=PHOTOGRAPH), True
-    yield "`predict`, ten times its pixels", partial(predict, model="fundus", source="../large.jpg"), True
-    for count in (10, 100):
-        yield (
-            f"`predict`, {count} OCT angiograms",
-            partial(predict, model="octa", source=f"../{count}/image"),
-            True,
-        )
-    for count in (10, 100):
-        yield (
-            f"`predict`, a cine run of {count} frames",
-            partial(predict, model="coronary", source=f"../{count}.dcm"),
-            False,
-        )
-    yield "a training step, default network", Release.training_step, True
-    yield "a training step, nnU-Net's network", partial(Release.training_step, suffix="_StockNetwork"), False
-    yield "`nnUNetv2_predict`, 10 OCT angiograms", Release.nnunet_predict, True
-    yield (
-        "`nnUNetv2_predict`, nnU-Net's network",
-        partial(Release.nnunet_predict, suffix="_StockNetwork"),
-        False,
-    )
-    for count in (100, 1000):
-        images, labels = f"../{count}/image", f"../{count}/label"
-        for command in (
-            ("evaluate", labels, labels),
-            ("convert", "folder", images, labels, "-d", 2, "--name", "A", "--overwrite"),
-        ):
-            yield (
-                f"`{command[0]}`, {count} OCT angiograms",
-                lambda release, words=command: release.seconds("swinmamba", *words),
-                True,
-            )
-    yield (
-        "`measure(mask)`, a CHASE-DB1 label",
-        partial(python, function="measure", image="../mask.png"),
-        False,
-    )
-    yield (
-        "`measure(mask)`, ten times its pixels",
-        partial(python, function="measure", image="../large mask.png"),
-        False,
-    )
+def tasks() -> dict[str, Callable[[Release], float]]:
+    def python(function: str, image: Path | str) -> Callable[[Release], float]:
+        return partial(Release.python, function=function, image=image)
+
+    def predict(model: str, source: Path | str) -> Callable[[Release], float]:
+        return partial(Release.predict, model=model, source=source)
+
+    def command(*words: object) -> Callable[[Release], float]:
+        return lambda release: release.seconds("swinmamba", *words)
+
+    converting = "convert", "folder", "../1000/image", "../1000/label", "-d", 2, "--name", "A", "--overwrite"
+    return {
+        "`Segmenter`, a CHASE-DB1 photograph": python("fundus", PHOTOGRAPH),
+        "`predict`, that photograph": predict("fundus", PHOTOGRAPH),
+        "`predict`, ten times its pixels": predict("fundus", "../large.jpg"),
+        "`predict --measure`, each further HRF photograph": Release.further_photograph,
+        "`predict`, 10 OCT angiograms": predict("octa", "../10/image"),
+        "`predict`, 100 OCT angiograms": predict("octa", "../100/image"),
+        "`predict`, a cine run of 10 frames": predict("coronary", "../10.dcm"),
+        "`predict`, a cine run of 100 frames": predict("coronary", "../100.dcm"),
+        "a training step with the defaults": Release.training_step,
+        "a training step with `body=lean`": partial(Release.training_step, body="lean"),
+        "`nnUNetv2_predict`, 10 OCT angiograms": Release.nnunet_predict,
+        "`evaluate`, 1000 OCT angiograms": command("evaluate", "../1000/label", "../1000/label"),
+        "`convert`, 1000 OCT angiograms": command(*converting),
+        "`measure(mask)`, a CHASE-DB1 label": python("measure", "../mask.png"),
+        "`measure(mask)`, ten times its pixels": python("measure", "../large mask.png"),
+    }
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("--earlier", type=Path, required=True, metavar="CHECKOUT")
+    parser.add_argument("--earlier", type=Path, metavar="CHECKOUT")
     parser.add_argument(
         "--only", nargs="+", default=[""], metavar="WORD", help="the rows that hold one of these"
     )
     arguments = parser.parse_args()
     with TemporaryDirectory() as scratch:
         write_inputs(Path(scratch))
-        now, earlier = (
-            Release(Path(scratch, "now")),
-            Release(Path(scratch, "earlier"), arguments.earlier.resolve()),
-        )
-        for release in (now, earlier):
+        releases = [Release(Path(scratch, "now"))]
+        header = ["", "seconds"]
+        if arguments.earlier:
+            releases.append(Release(Path(scratch, "earlier"), arguments.earlier.resolve()))
+            header += ["the earlier release", "times faster"]
+        for release in releases:
             release.work.mkdir()
-            release.predict("octa", "../10/image/0.png")  # compiles the kernels
-        print("| | now | 0.2.1 | times faster |\n| --- | --- | --- | --- |")
-        for title, task, has_earlier in tasks(earlier.source):
+            release.predict("fundus", PHOTOGRAPH, "--measure")  # compiles the kernels
+        print(markdown_table(header, []))
+        for title, task in tasks().items():
             if any(word in title for word in arguments.only):
-                ours, theirs = task(now), task(earlier) if has_earlier else None
-                compared = f"{theirs:.2f} s | {theirs / ours:.1f}" if theirs else "|"
-                print(f"| {title} | {ours:.2f} s | {compared} |", flush=True)
+                seconds = [task(release) for release in releases]
+                figures = seconds + [theirs / seconds[0] for theirs in seconds[1:]]
+                print("|", " | ".join([title, *(f"{each:.2f}" for each in figures)]), "|", flush=True)
 
 
 if __name__ == "__main__":

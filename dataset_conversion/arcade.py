@@ -21,12 +21,7 @@ def convert_arcade(source: Path, dataset_id: int, *, overwrite: bool = False) ->
         cases: dict[str, list[Case]] = {}
         labels_of: dict[Path, CocoLabels] = {}
         for part in _PARTS:
-            # The stenosis task has the same layout, and other images.
-            own = [
-                file
-                for file in files
-                if _lies_in(file, part) and file.absolute().parents[2].name != "stenosis"
-            ]
+            own = [file for file in files if _lies_in(file, part)]
             wanted = [("annotations", own, [f"{part}.json"])]
             ((annotations,),) = pick_files(wanted, [source], _EXPECTATION)
             labels = CocoLabels(annotations, ignored_categories=["stenosis"])
@@ -49,4 +44,6 @@ def convert_arcade(source: Path, dataset_id: int, *, overwrite: bool = False) ->
 
 
 def _lies_in(file: Path, part: str) -> bool:
-    return file.absolute().parent.parent.name == part
+    """The stenosis task has the same layout, and other images."""
+    folder = file.absolute().parent.parent
+    return folder.name == part and folder.parent.name != "stenosis"

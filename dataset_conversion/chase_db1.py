@@ -2,8 +2,7 @@
 
 from pathlib import Path
 
-from dataset_conversion.published import opened_sources, pick_files
-from dataset_conversion.raw_dataset import Case, write_dataset
+from dataset_conversion.published import convert_listed
 
 _REFERENCE = "Fraz et al., IEEE TBME 59(9), 2012, doi:10.1109/TBME.2012.2205687"
 _EXPECTATION = (
@@ -15,19 +14,5 @@ _EXPECTATION = (
 def convert_chase_db1(source: Path, dataset_id: int, *, folds: int = 5, overwrite: bool = False) -> Path:
     """The first observer's labels are the reference. A child's two eyes share a fold."""
     children = {f"Image_{child:02d}{eye}": f"child_{child:02d}" for child in range(1, 15) for eye in "LR"}
-    with opened_sources([source], _EXPECTATION) as files:
-        wanted = [
-            ("images", files, list(children)),
-            ("labels", files, [f"{name}_1stHO" for name in children]),
-        ]
-        images, labels = pick_files(wanted, [source], _EXPECTATION)
-        cases = list(map(Case, children, images, labels, children.values()))
-        return write_dataset(
-            cases,
-            dataset_id,
-            "CHASEDB1",
-            sources=[source],
-            folds=folds,
-            overwrite=overwrite,
-            reference=_REFERENCE,
-        )
+    options = {"name": "CHASEDB1", "reference": _REFERENCE, "folds": folds, "overwrite": overwrite}
+    return convert_listed(source, dataset_id, children, "_1stHO", _EXPECTATION, **options)

@@ -2,8 +2,7 @@
 
 from pathlib import Path
 
-from dataset_conversion.published import opened_sources, pick_files
-from dataset_conversion.raw_dataset import Case, write_dataset
+from dataset_conversion.published import convert_listed
 
 _REFERENCE = "Cervantes-Sanchez et al., Appl. Sci. 9(24):5507, 2019, doi:10.3390/app9245507"
 _EXPECTATION = (
@@ -25,16 +24,5 @@ TREES = {str(number): f"tree_{_FIRST_OF_TREE.get(number, number)}" for number in
 
 def convert_dca1(source: Path, dataset_id: int, *, folds: int = 5, overwrite: bool = False) -> Path:
     """Images of one vessel tree share a fold."""
-    with opened_sources([source], _EXPECTATION) as files:
-        wanted = [("images", files, list(TREES)), ("labels", files, [f"{name}_gt" for name in TREES])]
-        images, labels = pick_files(wanted, [source], _EXPECTATION)
-        cases = list(map(Case, TREES, images, labels, TREES.values()))
-        return write_dataset(
-            cases,
-            dataset_id,
-            "DCA1",
-            sources=[source],
-            folds=folds,
-            overwrite=overwrite,
-            reference=_REFERENCE,
-        )
+    options = {"name": "DCA1", "reference": _REFERENCE, "folds": folds, "overwrite": overwrite}
+    return convert_listed(source, dataset_id, TREES, "_gt", _EXPECTATION, **options)

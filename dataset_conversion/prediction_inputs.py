@@ -9,26 +9,26 @@ from tqdm import tqdm
 from dataset_conversion.channel_files import CHANNEL_NAMES, write_channel_files
 from nnunetv2_swinmamba.errors import InputError, raise_all
 from nnunetv2_swinmamba.files.atomic import scratch_folder
-from nnunetv2_swinmamba.files.dataset_json import read_dataset_json
+from nnunetv2_swinmamba.files.dataset_json import DATASET_FILE, read_dataset_json
 from nnunetv2_swinmamba.files.discovery import images_in
 from nnunetv2_swinmamba.files.images import count_frames, read_frames
 from nnunetv2_swinmamba.files.locks import locked
 from nnunetv2_swinmamba.files.names import frame_name, output_names
-from nnunetv2_swinmamba.files.nnunet_folders import dataset_folders
+from nnunetv2_swinmamba.files.nnunet_folders import VARIABLES, dataset_folders
 
 
 def convert_images(inputs: Sequence[Path], dataset_id: int, output: Path) -> list[str]:
     """Write a case for each frame and return their names. Bad files are named after the rest are done."""
     channels, ending = _input_format(dataset_id)
-    cases, problems = [], []
+    cases = []
+    problems = []
     with images_in(inputs, exclude=[output]) as files, locked(output, wait=True):
         if any(source.parent.resolve() == output.resolve() for source in files):
             raise InputError(
                 f"{output} holds input images, which nnU-Net would take for cases. Choose another"
             )
-        for source, name in tqdm(
-            output_names(files).items(), desc="Converting", unit="file", disable=None, leave=False
-        ):
+        names = output_names(files)
+        for source, name in tqdm(names.items(), "Converting", unit="file", disable=None, leave=False):
             try:
                 cases += _convert_file(files[source], name, channels, ending, output)
             except InputError as error:
@@ -58,21 +58,14 @@ def _convert_file(path: Path, name: str, channels: int, ending: str, output: Pat
 
 def _input_format(dataset_id: int) -> tuple[int, str]:
     """The channel count and file ending, from the data set or else from a model trained on it."""
-    places = {
-        "nnUNet_raw": "dataset.json",
-        "nnUNet_preprocessed": "dataset.json",
-        "nnUNet_results": "*/dataset.json",
-    }
-    files = [
-        file
-        for variable, pattern in places.items()
-        for folder in dataset_folders(variable, dataset_id)
-        for file in sorted(folder.glob(pattern))
-    ]
+    folders = [folder for variable in VARIABLES for folder in dataset_folders(variable, dataset_id)]
+    patterns = (DATASET_FILE, f"*/{DATASET_FILE}")
+    files = [file for folder in folders for pattern in patterns for file in sorted(folder.glob(pattern))]
     if not files:
-        raise InputError(f"found no data set or model with the id {dataset_id} in any of {', '.join(places)}")
+        raise InputError(f"found no data set or model with the id {dataset_id} in {', '.join(VARIABLES)}")
     description = read_dataset_json(files[0].parent)
-    channels, ending = len(description.channel_names), description.file_ending
+    channels = len(description.channel_names)
+    ending = description.file_ending
     if channels not in CHANNEL_NAMES or ending not in (".png", ".tif"):
         raise InputError(
             f"{files[0]}: describes {channels} channels in {ending} files. "

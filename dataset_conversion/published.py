@@ -2,10 +2,12 @@
 
 import filecmp
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
+from typing import Any
 
+from dataset_conversion.raw_dataset import Case, write_dataset
 from nnunetv2_swinmamba.errors import InputError
 from nnunetv2_swinmamba.files.archives import unpacked
 from nnunetv2_swinmamba.files.discovery import walk_files
@@ -21,6 +23,18 @@ def opened_sources(sources: Sequence[Path], expectation: str) -> Iterator[list[P
         except InputError as error:
             raise InputError(f"{error}\n{expectation}") from error
         yield [path for folder in folders if folder.is_dir() for path in walk_files(folder)]
+
+
+def convert_listed(
+    source: Path, dataset_id: int, groups: Mapping[str, str], suffix: str, expectation: str, **options: Any
+) -> Path:
+    """For a set whose images are the keys of `groups`, and whose labels add `suffix`. See `write_dataset`."""
+    with opened_sources([source], expectation) as files:
+        label_names = [name + suffix for name in groups]
+        wanted = [("images", files, list(groups)), ("labels", files, label_names)]
+        images, labels = pick_files(wanted, [source], expectation)
+        cases = list(map(Case, groups, images, labels, groups.values()))
+        return write_dataset(cases, dataset_id, sources=[source], **options)
 
 
 def pick_files(

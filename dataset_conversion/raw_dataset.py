@@ -15,9 +15,12 @@ from tqdm import tqdm
 
 from dataset_conversion.channel_files import CHANNEL_NAMES, write_channel_files
 from dataset_conversion.folds import grouped_folds
-from nnunetv2_swinmamba.errors import InputError, raise_all
+from nnunetv2_swinmamba.errors import InputError, raise_all, some_of
+from nnunetv2_swinmamba.files.alignment import aligned
 from nnunetv2_swinmamba.files.atomic import clear_leftovers, scratch_folder
 from nnunetv2_swinmamba.files.dataset_json import DATASET_FILE
+from nnunetv2_swinmamba.files.formats import read_geometry
+from nnunetv2_swinmamba.files.geometry import Geometry
 from nnunetv2_swinmamba.files.groups import GROUPS_FILE
 from nnunetv2_swinmamba.files.images import read_image
 from nnunetv2_swinmamba.files.json_files import write_json
@@ -79,6 +82,32 @@ def write_dataset(
     return target
 
 
+def read_case(case: Case, read_label: Callable[[Path], np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
+    """The canonical image, and its label on the same grid.
+
+    Raises:
+        InputError: It names each of the two that is unreadable, or says why they do not fit.
+    """
+    arrays = []
+    problems = []
+    for read, path in ((read_image, case.image), (read_label, case.label)):
+        try:
+            arrays.append(read(path))
+        except InputError as error:
+            problems.append(str(error))
+        except MemoryError:
+            problems.append(f"{path}: there is not enough memory for it")
+    if problems:
+        raise InputError("\n  ".join(problems))
+    image, label = arrays
+    # A label within a COCO file has nothing but its size.
+    own = read_geometry(case.label) if case.label.is_file() else Geometry((1, len(label), len(label[0])))
+    try:
+        return image, np.ascontiguousarray(next(aligned(iter([label]), own, read_geometry(case.image))))
+    except InputError as error:
+        raise InputError(f"{case.label}: {error} ({case.image})") from error
+
+
 def describe_dataset(
     name: str, channels: int, classes: Sequence[str], case_count: int, reference: str = ""
 ) -> dict[str, Any]:
@@ -136,24 +165,18 @@ def _write_cases(
 ) -> int:
     """Return the number of channels: three as soon as one picture is in colour."""
     cases = [(case, suffix) for suffix, listed in cases_by_suffix.items() for case in listed]
-    grey, mostly_vessel = [], []
+    grey = []
+    mostly_vessel = []
+    empty = []
     for case, suffix in tqdm(cases, desc="Converting", unit="image", disable=None, leave=False):
-        images, labels = folder / f"images{suffix}", folder / f"labels{suffix}"
+        images = folder / f"images{suffix}"
+        labels = folder / f"labels{suffix}"
         images.mkdir(parents=True, exist_ok=True)
         labels.mkdir(exist_ok=True)
-        arrays = []
-        for read, path in ((read_image, case.image), (read_label, case.label)):
-            try:
-                arrays.append(read(path))
-            except InputError as error:
-                problems.append(str(error))
-            except MemoryError:
-                problems.append(f"{path}: there is not enough memory for it")
-        if len(arrays) < 2:
-            continue
-        image, mask = arrays
-        if image.shape[:2] != mask.shape:
-            problems.append(f"{case.image} is {_size(image)} pixels, but {case.label} is {_size(mask)}")
+        try:
+            image, mask = read_case(case, read_label)
+        except InputError as error:
+            problems.append(str(error))
             continue
         write_channel_files(image, 1 if image.ndim == 2 else 3, images, case.name)
         Image.fromarray(mask.astype(np.uint8)).save(labels / f"{case.name}.png")
@@ -161,7 +184,13 @@ def _write_cases(
             grey.append((case, images))
         if np.count_nonzero(mask) > mask.size / 2:
             mostly_vessel.append(str(case.label))
+        if not mask.any():
+            empty.append(str(case.label))
     raise_all("Nothing was converted, because of these files:", problems)
+    if empty:
+        logger.warning(
+            "These labels teach that there is no vessel. Remove any that nobody drew: %s", some_of(empty)
+        )
     if mostly_vessel:
         logger.warning(
             "These labels mark most of their image as vessel. Are they inverted, or masks of the field of "
@@ -173,10 +202,6 @@ def _write_cases(
     for case, images in grey:
         write_channel_files(read_image(case.image), 3, images, case.name)
     return 3
-
-
-def _size(array: np.ndarray) -> str:
-    return f"{array.shape[1]}×{array.shape[0]}"
 
 
 def _swap_in(draft: Path, target: Path, outdated: Sequence[Path]) -> None:

@@ -11,15 +11,30 @@ if TYPE_CHECKING:
     from nnunetv2_swinmamba.files.images import read_frames
     from nnunetv2_swinmamba.inference.segmenter import Segmenter
     from nnunetv2_swinmamba.network.unet import SWinMambaUNet
-    from nnunetv2_swinmamba.vessels.measurement import measure
+    from nnunetv2_swinmamba.results.measuring import measure
+    from nnunetv2_swinmamba.results.profiling import profile
+    from nnunetv2_swinmamba.vessels.anatomy import Anatomy
+    from nnunetv2_swinmamba.vessels.graph import vessel_graph
 
-__all__ = ["InputError", "SWinMambaUNet", "Segmenter", "measure", "read_frames"]
+__all__ = [
+    "Anatomy",
+    "InputError",
+    "SWinMambaUNet",
+    "Segmenter",
+    "measure",
+    "profile",
+    "read_frames",
+    "vessel_graph",
+]
 _MODULES = {
+    "Anatomy": "vessels.anatomy",
     "InputError": "errors",
     "SWinMambaUNet": "network.unet",
     "Segmenter": "inference.segmenter",
-    "measure": "vessels.measurement",
+    "measure": "results.measuring",
+    "profile": "results.profiling",
     "read_frames": "files.images",
+    "vessel_graph": "vessels.graph",
 }
 
 

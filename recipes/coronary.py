@@ -1,109 +1,127 @@
-"""Rebuild the shipped model `coronary` from ARCADE/, CHASEDB1/ and FIVES/ in SWINMAMBA_DATA.
+"""Train a model of the coronary tree at 512 pixels, from ARCADE/ in SWINMAMBA_DATA.
 
-python recipes/coronary.py WORK
+python recipes/coronary.py WORK --teachers FOLDER
 
-ARCADE labels only the named segments. A fundus model finds the other branches too, so a first model learns
-from both. The second goes on from it, with labels that the first has cleaned.
+ARCADE labels only the named segments, so two teachers label the other branches. FOLDER holds them as
+`coronary` and `fundus`; the rules are set for those of release 0.4.0, in its models/shipped.
+The shipped `coronary` comes from that release's recipe. Its card says why this one has not replaced it.
 Run it again to go on where it stopped.
 """
 
+import shutil
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
-import fundus
 import numpy as np
-from angiogram_labels import erased, first_labels, second_labels, subtracted
-from public_data import Example, arcade
+from angiogram_drawing import exposure_of, subtracted, with_branches, with_devices, with_narrowings, with_tree
+from angiogram_labels import VESSEL, Answers, erased, whole_tree
+from PIL import Image
+from public_data import arcade
 from steps import parser_for, prepare, train_and_export
 
 from nnunetv2_swinmamba import Segmenter
-from nnunetv2_swinmamba.files.images import to_channels
+from nnunetv2_swinmamba.files.atomic import draft_of
 from nnunetv2_swinmamba.inference.devices import choose_device
-from nnunetv2_swinmamba.inference.field_of_view import Field
-from nnunetv2_swinmamba.inference.frame import find_frame
 from nnunetv2_swinmamba.inference.options import Options
-from nnunetv2_swinmamba.inference.view import FieldView, View
-from nnunetv2_swinmamba.models.export import export_model
 from nnunetv2_swinmamba.models.loading import load_model
 from nnunetv2_swinmamba.models.manifest import Modality
 from nnunetv2_swinmamba.vessels.connection import Limits
 from nnunetv2_swinmamba.workflows.nnunet_steps import nnunet_inside
 
-SIDE = 384
-FIRST, SECOND = {"epochs": 12}, {"epochs": 28}
-# The side and the caution were chosen on DCA1's fold 1. The limits lie beyond what it and ARCADE give.
+DATASET_ID = 30
+DESCRIPTION = {"channels": 1, "classes": ["vessel", "ignore"]}
+SETTINGS = {
+    "local_contrast": True,
+    "patch_size": 384,
+    "batch_size": 2,
+    "epochs": 12,
+    "learning_rate": 2e-3,
+    "skeleton_recall": 0.2,
+}
+# The limits were set on DCA1's fold 1, and on frames of ARCADE's train that are not labelled here.
 MODALITY = Modality(
     kind="coronary",
-    side=256,
-    thickness=6.5,
-    tolerance=1.7,
+    side=512,
+    thickness=8.5,
+    tolerance=1.4,
     least_density=0.015,
-    least_sharpness=0.35,
+    least_sharpness=0.32,
     least_confidence=0.85,
 )
 CONNECTION = Limits(island_share=2)  # even the largest piece may go: before the contrast, there is no tree
-CAUTION = 2.25  # taken off the log-odds: the labels that it learned are wider and finer than DCA1's
+_TEACHERS_SIDE = 384
 _FIRST_SEGMENTS = ("1",), ("5", "6", "11")  # of the right and the left artery, by their SYNTAX numbers
-_ERASED_EVERY, _SUBTRACTED_EVERY = 12, 6  # one frame in so many is also shown that way
+_LABELLED = slice(0, 840, 2)  # of the training frames
+# One frame in so many is also shown that way.
+_TREE_EVERY, _ERASED_EVERY, _SUBTRACTED_EVERY = 3, 9, 9
 
-Cases = Iterator[tuple[str, np.ndarray, np.ndarray]]
-
-
-def answers_of(teacher: Path) -> Iterator[tuple[Example, View, np.ndarray, np.ndarray]]:
-    """Each training frame with its view, its picture at that scale, and the teacher's probabilities."""
-    model = load_model(teacher)
-    at_own_size = replace(model, manifest=model.manifest.changed(field_diameter=None, modality=None))
-    segmenter = Segmenter(at_own_size, choose_device(), Options(connect=False))
-    for example in arcade("train"):
-        frame = example.image()
-        view = FieldView(Field.filling(find_frame(frame)), frame.shape, SIDE)
-        image = to_channels(view.to_model(frame), 1)[0]
-        yield example, view, image, segmenter.segment(image).probabilities
+Case = tuple[str, np.ndarray, np.ndarray]
 
 
-def first_cases(teacher: Path) -> Cases:
-    rng = np.random.default_rng(0)
-    for number, (example, view, image, probabilities) in enumerate(answers_of(teacher)):
-        labels = first_labels(view.labels_to_model(example.label()) > 0, probabilities)
-        yield example.name, image, labels
-        if number % _ERASED_EVERY == 0:
-            yield f"{example.name}_erased", erased(image, labels > 0, rng), np.zeros_like(labels)
-
-
-def second_cases(teacher: Path) -> Cases:
-    rng = np.random.default_rng(0)
-    for number, (example, view, image, probabilities) in enumerate(answers_of(teacher)):
-        firsts = (
+def label_frames(teachers: Path, folder: Path) -> None:
+    """Copies each frame to `folder`/frames, and writes its labels to `folder`/labels."""
+    segmenters = [_at_any_size(teachers / name) for name in Answers._fields]
+    (folder / "frames").mkdir(parents=True)
+    (folder / "labels").mkdir()
+    for example in arcade("train")[_LABELLED]:
+        frame = Image.open(example.image_file).convert("L")
+        small = frame.resize((_TEACHERS_SIDE, _TEACHERS_SIDE), Image.Resampling.BICUBIC)
+        planes = (Image.fromarray(each.segment(small).probabilities) for each in segmenters)
+        answers = Answers(*(np.array(each.resize(frame.size, Image.Resampling.BILINEAR)) for each in planes))
+        right, left = (
             np.any([example.read_label(example.label_file, name) for name in names], 0)
             for names in _FIRST_SEGMENTS
         )
-        named, right, left = (view.labels_to_model(mask) > 0 for mask in (example.label(), *firsts))
-        tree = second_labels(image, named, right, left, probabilities)
-        yield example.name, image, tree
-        if number % _ERASED_EVERY == 1:
-            yield f"{example.name}_erased", erased(image, tree | named, rng), np.zeros_like(tree)
-        if number % _SUBTRACTED_EVERY == 0:
-            yield f"{example.name}_subtracted", subtracted(image, tree | named, rng), tree
+        labels = whole_tree(np.array(frame), example.label(), right, left, answers)
+        shutil.copyfile(example.image_file, folder / "frames" / f"{example.name}{example.image_file.suffix}")
+        Image.fromarray(labels).save(folder / "labels" / f"{example.name}.png")
+
+
+def _at_any_size(teacher: Path) -> Segmenter:
+    model = load_model(teacher)
+    unscaled = replace(model, manifest=model.manifest.changed(field_diameter=None, modality=None))
+    return Segmenter(unscaled, choose_device(), Options(connect=False))
+
+
+def cases_of(number: int, frame_file: Path) -> list[Case]:
+    """A frame that `label_frames` wrote, as it is and with what is drawn into it. `number` is the seed."""
+    rng = np.random.default_rng(number)
+    name = frame_file.stem
+    frame = np.array(Image.open(frame_file).convert("L"))
+    labels = np.array(Image.open(frame_file.parents[1] / "labels" / f"{name}.png"))
+    exposure = exposure_of(frame, labels == VESSEL)
+    image, drawn = with_branches(*with_narrowings(frame, labels, rng.integers(2, 5), rng), exposure, rng)
+    cases = [(name, frame, labels), (f"{name}_drawn", with_devices(image, drawn, exposure, rng), drawn)]
+    if number % _TREE_EVERY:
+        return cases
+    empty = erased(frame, labels > 0, rng)
+    cases.append((f"{name}_tree", *with_tree(empty, exposure, rng)))
+    if number % _ERASED_EVERY == 0:
+        nothing = np.zeros_like(labels)
+        cases.append((f"{name}_erased", with_devices(empty, nothing, exposure, rng), nothing))
+    if number % _SUBTRACTED_EVERY == _TREE_EVERY:
+        cases.append((f"{name}_subtracted", subtracted(image, empty, rng), drawn))
+    return cases
+
+
+def cases(folder: Path) -> Iterator[Case]:
+    for number, frame_file in enumerate(sorted(folder.glob("frames/*"))):
+        yield from cases_of(number, frame_file)
 
 
 def main() -> None:
-    arguments = parser_for(__doc__).parse_args()
-    work, device = arguments.work, arguments.device
-    with nnunet_inside(work):
-        teacher = fundus.build(work / "fundus-without-HRF", device, "HRF", epochs=8)
-        prepare(30, "Coronary", first_cases(teacher), channels=1, classes=["vessel", "ignore"])
-        first = train_and_export(30, FIRST, {}, work / "coronary-first", device)
-        prepare(31, "Coronary", second_cases(first), channels=1)
-        second = load_model(train_and_export(31, SECOND, {}, work / "coronary-second", device, first))
-    if not (work / "coronary").exists():
-        second.networks["all"].head.seg_layers.bias.data[1] -= CAUTION
-        export_model(
-            replace(second, manifest=second.manifest.changed(modality=MODALITY, connection=CONNECTION)),
-            work / "coronary",
-            float16=True,
-        )
-    print(f"The final model is in {work / 'coronary'}")
+    parser = parser_for(__doc__)
+    parser.add_argument("--teachers", type=Path, required=True, metavar="FOLDER")
+    arguments = parser.parse_args()
+    labelled = arguments.work / "coronary-labels"
+    with nnunet_inside(arguments.work):
+        if not labelled.exists():
+            with draft_of(labelled) as draft:
+                label_frames(arguments.teachers, draft)
+        prepare(DATASET_ID, "Coronary", cases(labelled), **DESCRIPTION)
+        manifest = {"modality": MODALITY, "connection": CONNECTION}
+        train_and_export(DATASET_ID, SETTINGS, manifest, arguments.work / "coronary", arguments.device)
 
 
 if __name__ == "__main__":

@@ -2,7 +2,8 @@
 
 python recipes/kinds.py WORK
 
-It trains on the models' own training images. Its other pictures are all generated, by other_pictures.py.
+It trains on the models' own training images, and on half of FAZ/. Its other pictures are all generated,
+by other_pictures.py.
 """
 
 import io
@@ -14,16 +15,17 @@ import torch.nn.functional as F
 from angiogram_labels import erased
 from other_pictures import other_picture
 from PIL import Image, ImageDraw, ImageFilter
-from public_data import HELD_OUT, arcade, photographs, rossa
+from public_data import HELD_OUT, arcade, macular_scans, other_photographs, photographs, rossa
 from steps import parser_for
 
-from nnunetv2_swinmamba.files.images import to_display
+from nnunetv2_swinmamba.files.images import read_image, to_display
 from nnunetv2_swinmamba.inference.frame import find_frame
 from nnunetv2_swinmamba.models.kinds import KINDS, OTHER, SIDE, WEIGHTS, KindClassifier
 
 STEPS, BATCH, STORED_SIDE = 2500, 24, 256
 SHARES = {"fundus": 0.2, "octa": 0.17, "coronary": 0.2, OTHER: 0.43}
 _ANGIOGRAMS = 400
+_MACULAR_COPIES = 8  # so that a dozen scans count beside ROSSA's 200
 
 
 def training_pictures(rng: np.random.Generator) -> dict[str, list[Image.Image]]:
@@ -34,8 +36,10 @@ def training_pictures(rng: np.random.Generator) -> dict[str, list[Image.Image]]:
 
     angiograms = arcade("train")[:_ANGIOGRAMS]
     return {
-        "fundus": [stored(each.image()) for name in HELD_OUT for each in photographs(name, held_out=False)],
-        "octa": [stored(each.image()) for each in rossa("train_manual") + rossa("val")],
+        "fundus": [stored(each.image()) for name in HELD_OUT for each in photographs(name, held_out=False)]
+        + [stored(read_image(file)) for file in other_photographs(held_out=False)],
+        "octa": [stored(each.image()) for each in rossa("train_manual") + rossa("val")]
+        + [stored(read_image(file)) for file in macular_scans(held_out=False)] * _MACULAR_COPIES,
         "coronary": [stored(each.image()) for each in angiograms]
         + [
             stored(erased(np.atleast_3d(each.image())[..., 0], each.label(), rng)) for each in angiograms[::8]

@@ -12,9 +12,11 @@ from nnunetv2_swinmamba.models.manifest import Modality
 from nnunetv2_swinmamba.workflows.nnunet_steps import nnunet_inside
 
 DATASET_ID = 20
-FIRST = {"epochs": 28}
+# The finest vessels are one pixel wide, so a narrow stage at full resolution comes first.
+NETWORK = {"first_stride": 1, "widths": [16, 32, 48, 64, 96], "block_stages": [3, 4]}
+FIRST = NETWORK | {"batch_size": 2, "epochs": 18}
 # Resampling blurs labels that are one pixel wide, so the training ends with nnU-Net's milder augmentation.
-SECOND = {"epochs": 10, "augmentation": "nnunet", "learning_rate": 2e-3}
+SECOND = FIRST | {"epochs": 10, "augmentation": "nnunet", "learning_rate": 2e-3}
 # The limits lie a little beyond what the model gives on its training images.
 MANIFEST = {
     "modality": Modality(

@@ -1,7 +1,7 @@
 """What the recipes share. Each step is skipped if WORK already holds its result."""
 
 import argparse
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from dataset_conversion.prepared import write_prepared_dataset
+from nnunetv2_swinmamba import Segmenter
 from nnunetv2_swinmamba.files.nnunet_folders import dataset_folders
 from nnunetv2_swinmamba.inference.devices import choose_device
 from nnunetv2_swinmamba.models.export import export_model
@@ -17,12 +18,17 @@ from nnunetv2_swinmamba.training.plans import write_plans
 from nnunetv2_swinmamba.workflows.nnunet_steps import plan_and_preprocess, train_only
 
 SETTINGS = {
+    "body": "lean",
     "batch_size": 1,
     "downscale": 1,
     "oversampling": 0.33,
     "augmentation": "varied",
     "validation_iterations": 2,
 }
+# For round regions, which have no vessel for the blocks to follow. A sixth stage gives the reach.
+SMALL_NETWORK = {"variant": "baseline", "widths": [16, 32, 48, 64, 64, 64]}
+
+Cases = Iterator[tuple[str, np.ndarray, np.ndarray]]  # each a name, an image and its labels
 
 
 def parser_for(description: str) -> argparse.ArgumentParser:
@@ -38,6 +44,12 @@ def prepare(
     if not dataset_folders("nnUNet_raw", dataset_id):
         write_prepared_dataset(cases, dataset_id, name, **description)
     plan_and_preprocess(dataset_id)
+
+
+def mean_over_mirrors(teacher: Segmenter, image: np.ndarray) -> np.ndarray:
+    """Its probabilities, which are steadier labels than those of one look."""
+    mirrors = np.s_[:, :], np.s_[:, ::-1], np.s_[::-1, :], np.s_[::-1, ::-1]
+    return np.mean([teacher.segment(image[mirror]).probabilities[..., *mirror] for mirror in mirrors], 0)
 
 
 def train_and_export(

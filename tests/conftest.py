@@ -31,8 +31,27 @@ def nnunet_folders(tmp_path, monkeypatch):
 
 
 @pytest.fixture(scope="session")
-def trained(tmp_path_factory):
+def quick_planning():
+    """However small a data set is, nnU-Net draws 10^8 of its pixels, for statistics that only CT needs."""
+    from nnunetv2.experiment_planning.dataset_fingerprint import fingerprint_extractor
+
+    extractor = fingerprint_extractor.DatasetFingerprintExtractor
+    run_in_full = extractor.run
+
+    def run_briefly(self, *arguments, **options):
+        self.num_foreground_voxels_for_intensitystats = 10**5
+        return run_in_full(self, *arguments, **options)
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(extractor, "run", run_briefly)
+        yield
+
+
+@pytest.fixture(scope="session")
+def trained(tmp_path_factory, quick_planning):
     """A folder with nnU-Net's three, where fold 0 of 2 is trained, and with unseen images."""
+    from nnunetv2_swinmamba.workflows.nnunet_steps import plan_and_preprocess
+
     root = tmp_path_factory.mktemp("trained")
     with pytest.MonkeyPatch.context() as patch:
         for variable in VARIABLES:
@@ -41,7 +60,7 @@ def trained(tmp_path_factory):
         images, labels = write_angiograms(root / "source", 6, 72, seed=0)
         write_angiograms(root / "unseen", 2, 100, seed=1)
         swinmamba("convert", "folder", images, labels, "-d", 1, "--name", "Trees", "--folds", 2)
-        run("nnUNetv2_plan_and_preprocess", "-d", 1, "-c", "2d", "-np", 1, "-npfp", 1)
+        plan_and_preprocess(1)
         swinmamba("plan", "-d", 1, "--name", "tiny", *(f"--set={key}={value}" for key, value in TINY.items()))
         (root / "training.log").write_text(run(*train_command(0)))
     return root

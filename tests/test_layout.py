@@ -6,8 +6,8 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parents[1]
-LAYERS = "cli workflows training inference models evaluation vessels network ops files errors".split()  # noqa: SIM905
-WITHOUT_TORCH = {"evaluation", "vessels", "files", "errors", "dataset_conversion"}
+LAYERS = "cli workflows training inference models evaluation results vessels network ops files errors".split()  # noqa: SIM905
+WITHOUT_TORCH = {"evaluation", "results", "vessels", "files", "errors", "dataset_conversion"}
 
 
 def imported_by(part):

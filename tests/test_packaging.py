@@ -28,7 +28,8 @@ def test_the_wheel_registers_the_trainers_once_and_after_the_users(tmp_path):
     for before in ("mine", both):
         assert python("-I", "-S", "-c", start, nnUNet_extTrainer=before) == both
     assert (lookup / "swinmamba_trainers.py").exists()
-    assert len(list(site.glob("nnunetv2_swinmamba/models/shipped/**/*.safetensors"))) == 4
+    weights = "nnunetv2_swinmamba/models/shipped/**/*.safetensors"
+    assert len(list(site.glob(weights))) == len(list(ROOT.glob(weights))) >= 4
     (site / "nnunetv2_swinmamba").rename(site / "moved")
     assert python("-I", "-S", "-c", start) == "None"
 

@@ -1,5 +1,6 @@
 """The `swinmamba` command. Subcommands import what is heavy only when they run, so help is instant."""
 
+import warnings
 from typing import Any
 
 import click
@@ -11,6 +12,7 @@ from nnunetv2_swinmamba.cli.export import export
 from nnunetv2_swinmamba.cli.measure import measure
 from nnunetv2_swinmamba.cli.plan import plan
 from nnunetv2_swinmamba.cli.predict import predict
+from nnunetv2_swinmamba.cli.profile import profile
 from nnunetv2_swinmamba.cli.workflows import crossval, demo, finetune
 from nnunetv2_swinmamba.errors import BackendError, InputError
 
@@ -27,9 +29,11 @@ class _Commands(click.Group):
 
 @click.group(
     cls=_Commands,
-    commands=[convert, plan, crossval, finetune, predict, measure, evaluate, export, demo, doctor],
+    commands=[convert, plan, crossval, finetune, predict, measure, profile, evaluate, export, demo, doctor],
     context_settings={"help_option_names": ["-h", "--help"], "show_default": True},
 )
 @click.version_option(package_name="nnunetv2-swinmamba")
 def main() -> None:
     """Segment blood vessels with SWinMamba and nnU-Net. To see it work: swinmamba demo OUT"""
+    # nnU-Net's search for a trainer imports timm, which uses these.
+    warnings.filterwarnings("ignore", "`torch.jit", FutureWarning)

@@ -25,15 +25,7 @@ _SOURCE = click.Path(exists=True, path_type=Path)
 @groups_option
 @classes_option
 def evaluate(
-    predictions: Path,
-    references: Path,
-    json_file: Path | None,
-    report: Path | None,
-    images: Path | None,
-    field_of_view: Path | None,
-    compare: Path | None,
-    groups: str | None,
-    classes: str | None,
+    json_file: Path | None, report: Path | None, groups: str | None, classes: str | None, **sources: Path
 ) -> None:
     """Score vessel masks by Dice, clDice, reach and others.
 
@@ -46,44 +38,25 @@ def evaluate(
       swinmamba evaluate predicted labels --images photos --report report
       swinmamba evaluate new labels --compare old --groups 'Image_(\\d+)'
     """
-    from nnunetv2_swinmamba.evaluation.report import (
-        REPORT_FILES,
-        refuse_to_overwrite,
-        write_report,
-        write_scores,
-    )
-    from nnunetv2_swinmamba.evaluation.scoring import PartlyScoredError, evaluate_folders
+    from nnunetv2_swinmamba.evaluation.report import REPORT_FILES, refuse_to_overwrite, write_report
+    from nnunetv2_swinmamba.evaluation.scoring import evaluate_folders
     from nnunetv2_swinmamba.files.archives import unpacked
+    from nnunetv2_swinmamba.files.json_files import write_json
 
+    given = {name: source for name, source in sources.items() if source}
     outputs = ([json_file] if json_file else []) + [report / name for name in REPORT_FILES if report]
-    refuse_to_overwrite(outputs, filter(None, (predictions, references, images, field_of_view, compare)))
+    refuse_to_overwrite(outputs, given.values())
     with ExitStack() as stack:
-
-        def opened(source: Path) -> Path:
-            return stack.enter_context(unpacked(source))
-
-        unfinished = None
-        try:
-            evaluation = evaluate_folders(
-                opened(predictions),
-                opened(references),
-                compare=compare and opened(compare),
-                field_of_view=field_of_view and opened(field_of_view),
-                images=images and opened(images),
-                groups=groups,
-                classes=classes,
-            )
-        except PartlyScoredError as error:
-            evaluation, unfinished = error.evaluation, error
+        opened = {name: stack.enter_context(unpacked(source)) for name, source in given.items()}
+        evaluation = evaluate_folders(**opened, groups=groups, classes=classes)
         click.echo(click.format_filename(evaluation.table()))
         if json_file:
-            write_scores(evaluation, json_file)
+            refuse_to_overwrite([json_file], evaluation.input_files)
+            write_json(json_file, evaluation.as_json())
         if report:
-            title = f"{_short(predictions)} against {_short(references)}"
-            title += f", compared with {_short(compare)}" if compare else ""
+            title = f"{_short(given['predictions'])} against {_short(given['references'])}"
+            title += f", compared with {_short(given['compare'])}" if "compare" in given else ""
             click.echo(f"Report: {write_report(evaluation, report, title)}")
-        if unfinished:
-            raise unfinished
 
 
 def _short(path: Path) -> str:

@@ -1,10 +1,10 @@
-from dataclasses import replace
 from importlib.util import find_spec
 from pathlib import Path
+from typing import Any
 
 import click
 
-from nnunetv2_swinmamba.cli.options import checkpoint_option, fold_option
+from nnunetv2_swinmamba.cli.options import checkpoint_option, fold_option, region_option
 from nnunetv2_swinmamba.errors import InputError
 
 
@@ -22,15 +22,8 @@ from nnunetv2_swinmamba.errors import InputError
     type=float,
     help="For fundus models: the round field's, in pixels of the training images. Inputs get scaled to it.",
 )
-def export(
-    model: str,
-    output: Path,
-    onnx: bool,
-    folds: tuple[str, ...],
-    checkpoint: str,
-    float16: bool,
-    field_diameter: float | None,
-) -> None:
+@region_option
+def export(model: str, output: Path, onnx: bool, float16: bool, **options: Any) -> None:
     """Save a model as a small folder that is safe to share, or as an ONNX file.
 
     \b
@@ -44,14 +37,17 @@ def export(
         raise InputError("ONNX export needs further packages: pip install 'nnunetv2-swinmamba[onnx]'")
     from nnunetv2_swinmamba.models.export import export_model
     from nnunetv2_swinmamba.models.loading import load_model
+    from nnunetv2_swinmamba.vessels.roles import outputs_named
 
-    loaded = load_model(model, folds, checkpoint)
-    if field_diameter is not None:
-        loaded = replace(loaded, manifest=loaded.manifest.changed(field_diameter=field_diameter))
+    loaded = load_model(model, options["folds"], options["checkpoint"])
+    if (diameter := options["field_diameter"]) is not None:
+        loaded = loaded.changed(field_diameter=diameter)
+    if regions := options["regions"]:
+        loaded = loaded.changed(outputs=outputs_named(loaded.manifest.description.classes, regions))
     if onnx:
         from nnunetv2_swinmamba.models.onnx_export import export_onnx
 
         click.echo(f"ONNX Runtime agrees with torch to {export_onnx(loaded, output):.0e}.")
     else:
         export_model(loaded, output, float16)
-    click.echo(f"Exported fold {', '.join(loaded.networks)} to {output}")
+    click.echo(f"Exported {loaded.title} to {output}")

@@ -56,8 +56,14 @@ def demo(output: Path, device: str | None) -> None:
 
 
 @click.command()
-@click.argument("images", type=click.Path(exists=True, path_type=Path))
-@click.argument("labels", type=click.Path(exists=True, path_type=Path))
+@click.argument("images", required=False, type=click.Path(exists=True, path_type=Path))
+@click.argument("labels", required=False, type=click.Path(exists=True, path_type=Path))
+@click.option(
+    "--corrected",
+    metavar="RESULTS",
+    type=click.Path(exists=True, file_okay=False, path_type=Path),
+    help="In place of IMAGES and LABELS: a folder of predict, whose edited masks are the labels.",
+)
 @click.option("-m", "--model", required=True, help="fundus, octa, coronary, or a model's folder.")
 @click.option(
     "-o", "--output", required=True, type=click.Path(file_okay=False, path_type=Path), help="A new folder."
@@ -73,6 +79,7 @@ def finetune(**options: Any) -> None:
 
     \b
       swinmamba finetune photos/ masks/ -m fundus -o my-model
+      swinmamba finetune --corrected out -m fundus -o my-model
     """
     from nnunetv2_swinmamba.workflows import finetune as workflow
 

@@ -22,7 +22,8 @@ def evaluate_folds(predictions_by_fold: Mapping[int, Path], references: Path) ->
     """
     if not predictions_by_fold:
         raise InputError("There are no folds to evaluate.")
-    by_fold, problems = {}, []
+    by_fold = {}
+    problems = []
     for fold, predictions in sorted(predictions_by_fold.items()):
         try:
             by_fold[fold] = evaluate_folders(predictions, references)

@@ -62,7 +62,8 @@ def score_masks(
     prediction, reference = np.logical_and(prediction, inside), np.logical_and(reference, inside)
     whole = _betti_errors(prediction, reference)
     tiled = np.mean([_betti_errors(prediction[tile], reference[tile]) for tile in _tiles(inside)], axis=0)
-    line, found = skeletonize(reference), np.count_nonzero(prediction & reference)
+    line = skeletonize(reference)
+    found = np.count_nonzero(prediction & reference)
     predicted, vessel = np.count_nonzero(prediction), np.count_nonzero(reference)
     background = np.count_nonzero(inside) - vessel
     return {
@@ -95,10 +96,10 @@ def _centreline_dice(prediction: np.ndarray, reference: np.ndarray, reference_li
 def _reach(prediction: np.ndarray, line: np.ndarray) -> float:
     """The share of the reference's centre line that the prediction follows without a break, tree by tree."""
     rows, columns = np.nonzero(line)
-    padded, kept = np.pad(prediction, REACH_DISTANCE), np.zeros_like(line)
-    kept[line] = np.any(
-        [padded[rows + down, columns + right] for down, right in np.argwhere(disk(REACH_DISTANCE))], 0
-    )
+    padded = np.pad(prediction, REACH_DISTANCE)
+    near = [padded[rows + down, columns + right] for down, right in np.argwhere(disk(REACH_DISTANCE))]
+    kept = np.zeros_like(line)
+    kept[line] = np.any(near, 0)
     trees, stretches = (ndimage.label(pixels, _EIGHT_NEIGHBOURS)[0][kept] for pixels in (line, kept))
     longest = np.zeros(trees.max(initial=0) + 1, int)
     np.maximum.at(longest, trees, np.bincount(stretches)[stretches])

@@ -16,7 +16,7 @@ COLOURS = {
     "false": (240, 228, 66),
     "misclassified": (204, 121, 167),
 }
-LONGEST_PAGE_SIDE = 1024
+_LONGEST_PAGE_SIDE = 1024
 _PALETTE = np.array([(0, 0, 0), *COLOURS.values()], np.uint8)
 _BACKDROP_BRIGHTNESS = 0.7
 
@@ -63,17 +63,10 @@ def backdrop_as_jpeg(image: np.ndarray) -> bytes:
 def _outcome_codes(prediction: np.ndarray, reference: np.ndarray) -> np.ndarray:
     predicted, vessel = prediction.astype(bool), reference.astype(bool)
     # Masks of 0 and 255 have one class, however the other mask spells it.
-    has_classes = prediction.dtype == reference.dtype == np.uint8 and 255 not in (
-        prediction.max(),
-        reference.max(),
-    )
-    outcomes = [
-        predicted & vessel & (prediction != reference) & has_classes,
-        predicted & vessel,
-        vessel,
-        predicted,
-    ]
-    return np.select(outcomes, [np.uint8(code) for code in (4, 1, 2, 3)])
+    has_classes = all(mask.dtype == np.uint8 and mask.max() < 255 for mask in (prediction, reference))
+    found = predicted & vessel
+    misclassified = found & (prediction != reference) & has_classes
+    return np.select([misclassified, found, vessel, predicted], [np.uint8(code) for code in (4, 1, 2, 3)])
 
 
 def _backdrop(image: np.ndarray) -> Image.Image:
@@ -82,7 +75,7 @@ def _backdrop(image: np.ndarray) -> Image.Image:
 
 
 def _reduction(pixels: np.ndarray) -> int:
-    return math.ceil(max(pixels.shape[:2]) / LONGEST_PAGE_SIDE)
+    return math.ceil(max(pixels.shape[:2]) / _LONGEST_PAGE_SIDE)
 
 
 def _encoded(picture: Image.Image, file_format: str, **options: int) -> bytes:

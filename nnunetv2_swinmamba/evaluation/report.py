@@ -1,7 +1,7 @@
 """Writing an evaluation as JSON, CSV and one self-contained page."""
 
 from base64 import b64encode
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import TextIO
 
@@ -11,14 +11,16 @@ from tqdm import tqdm
 from nnunetv2_swinmamba.errors import raise_all
 from nnunetv2_swinmamba.evaluation.metrics import BETTI_TILE_SIZE, METRICS
 from nnunetv2_swinmamba.evaluation.pictures import COLOURS, backdrop_as_jpeg, errors_as_png
+from nnunetv2_swinmamba.evaluation.pixels import CaseReader
 from nnunetv2_swinmamba.evaluation.results import Evaluation, ScoredCase, Scores
 from nnunetv2_swinmamba.files.atomic import draft_of
 from nnunetv2_swinmamba.files.json_files import write_json
 from nnunetv2_swinmamba.files.locks import locked
-from nnunetv2_swinmamba.files.masks import read_field_of_view
 from nnunetv2_swinmamba.files.spreadsheet import write_csv
 
 REPORT_FILES = ("report.html", "cases.csv", "summary.csv", "scores.json")
+# A case, its image in base64 (or nothing), and a label, picture and scores for each prediction.
+_Illustrated = tuple[ScoredCase, str, list[tuple[str, str, Scores]]]
 
 
 def write_report(evaluation: Evaluation, folder: Path, title: str) -> Path:
@@ -45,11 +47,6 @@ def write_report(evaluation: Evaluation, folder: Path, title: str) -> Path:
     return page
 
 
-def write_scores(evaluation: Evaluation, path: Path) -> None:
-    refuse_to_overwrite([path], evaluation.input_files)
-    write_json(path, evaluation.as_json())
-
-
 def refuse_to_overwrite(outputs: Iterable[Path], inputs: Iterable[Path]) -> None:
     existing = [path for path in outputs if path.exists()]
     raise_all(
@@ -70,25 +67,30 @@ def _write_page(evaluation: Evaluation, title: str, file: TextIO) -> None:
         tile_size=BETTI_TILE_SIZE,
         colours=dict(list(COLOURS.items())[: None if evaluation.by_class else -1]),
         worst_first=worst_first,
-        # Lazy, so that each picture is written and freed before the next is drawn.
-        illustrated=map(_illustrated, tqdm(worst_first, "Drawing", unit="image", disable=None, leave=False)),
+        illustrated=_illustrations(evaluation, worst_first),
     )
     file.writelines(pieces)
 
 
-def _illustrated(scored: ScoredCase) -> tuple[ScoredCase, str, list[tuple[str, str, Scores]]]:
-    """The case, its image in base64 (or nothing), and a label, picture and scores for each prediction."""
-    case = scored.case
-    inside = read_field_of_view(case.field_of_view) if case.field_of_view else True
-    reference = case.read_labels(case.reference) * inside
-    sets = [
-        ("Prediction", case.prediction, scored.scores),
-        ("Other", case.other_prediction, scored.other_scores),
-    ]
+def _illustrations(evaluation: Evaluation, order: list[ScoredCase]) -> Iterator[_Illustrated]:
+    """Each picture is freed before the next is drawn. Only the frames of a stack are drawn together."""
+    reader = CaseReader()
+    drawn = {
+        scored.case.reference: _illustrated(scored, reader)
+        for scored in evaluation.cases
+        if max(scored.case.reference.length, scored.case.predictions[0].length) > 1
+    }
+    for scored in tqdm(order, "Drawing", unit="image", disable=None, leave=False):
+        yield drawn.get(scored.case.reference) or _illustrated(scored, reader)
+
+
+def _illustrated(scored: ScoredCase, reader: CaseReader) -> _Illustrated:
+    pixels = reader.read(scored.case)
+    inside = True if pixels.inside is None else pixels.inside
+    scores = filter(None, [scored.scores, scored.other_scores])
     panels = [
-        (label, b64encode(errors_as_png(case.read_labels(path) * inside, reference)).decode(), scores)
-        for label, path, scores in sets
-        if path and scores
+        (label, b64encode(errors_as_png(mask * inside, pixels.reference * inside)).decode(), its_scores)
+        for label, mask, its_scores in zip(["Prediction", "Other"], pixels.predictions, scores, strict=False)
     ]
-    backdrop = b64encode(backdrop_as_jpeg(case.read_image())).decode() if case.image_files else ""
+    backdrop = "" if pixels.image is None else b64encode(backdrop_as_jpeg(pixels.image)).decode()
     return scored, backdrop, panels

@@ -50,7 +50,7 @@ class Evaluation:
     cases: tuple[ScoredCase, ...]
     references_without_prediction: int
     input_files: frozenset[Path]
-    too_large: tuple[str, ...] = ()  # the cases that memory did not suffice for
+    unlabelled_frames: int = 0
 
     @cached_property
     def by_class(self) -> dict[str, "Evaluation"]:
@@ -88,7 +88,7 @@ class Evaluation:
             return None
         differences = np.array([[ours[key] - other[key] for key in METRICS] for ours, other in pairs])
         cases = [scored.case for scored in self.cases]
-        units = [str(case.reference) if case.group is None else case.group for case in cases]
+        units = [str(case.reference.file) if case.group is None else case.group for case in cases]
         bounds = bootstrap.confidence_interval(differences, units)
         return Comparison(
             other_mean=_mean(other for _, other in pairs),
@@ -123,8 +123,8 @@ class Evaluation:
         if self.references_without_prediction:
             unscored = _count(self.references_without_prediction, "reference")
             notes.append(f"Not scored: {unscored} without a prediction.")
-        if self.too_large:
-            notes.append(f"Not scored, for lack of memory: {', '.join(self.too_large)}.")
+        if self.unlabelled_frames:
+            notes.append(f"Not scored: {_count(self.unlabelled_frames, 'frame')} on which nothing was drawn.")
         if self.within_field_of_view:
             notes.append("Only pixels inside the field of view are scored.")
         if compared := self.comparison:
@@ -162,8 +162,8 @@ class Evaluation:
             "references_without_prediction": self.references_without_prediction,
             "within_field_of_view": self.within_field_of_view,
         }
-        if self.too_large:
-            document["not_scored_for_lack_of_memory"] = list(self.too_large)
+        if self.unlabelled_frames:
+            document["unlabelled_frames"] = self.unlabelled_frames
         if self.fold_means:
             document["folds"] = {str(fold): means for fold, means in self.fold_means.items()}
             document["over_folds"] = {"mean": self.mean_over_folds, "std": self.std_over_folds}
@@ -182,12 +182,8 @@ class Evaluation:
         records = []
         for scored in self.cases:
             case = scored.case
-            facts = {
-                "case": case.name,
-                "reference": case.reference.name,
-                "fold": case.fold,
-                "group": case.group,
-            }
+            names = {"case": case.name, "reference": case.reference.file.name}
+            facts = names | {"fold": case.fold, "group": case.group}
             known = {key: value for key, value in facts.items() if value is not None}
             other = {f"other_{key}": value for key, value in (scored.other_scores or {}).items()}
             classes = {

@@ -11,19 +11,11 @@ from tqdm import tqdm
 from nnunetv2_swinmamba.errors import InputError, raise_all
 from nnunetv2_swinmamba.evaluation.cases import Case, CaseFinder, raw_dataset_of
 from nnunetv2_swinmamba.evaluation.metrics import score_masks
+from nnunetv2_swinmamba.evaluation.pixels import CaseReader, Pixels
 from nnunetv2_swinmamba.evaluation.results import Evaluation, ScoredCase
 from nnunetv2_swinmamba.files.classes import parse_classes
 from nnunetv2_swinmamba.files.groups import GROUPS_FILE, assign_groups, groups_file
-from nnunetv2_swinmamba.files.masks import read_field_of_view
 from nnunetv2_swinmamba.files.names import stem
-
-
-class PartlyScoredError(InputError):
-    """Memory did not suffice for some cases. `evaluation` holds the others' scores."""
-
-    def __init__(self, message: str, evaluation: Evaluation) -> None:
-        super().__init__(message)
-        self.evaluation = evaluation
 
 
 def evaluate_folders(
@@ -36,7 +28,7 @@ def evaluate_folders(
     groups: str | Path | None = None,
     classes: str | None = None,
 ) -> Evaluation:
-    """Score predicted masks against their references. Files pair by name.
+    """Score predicted masks against their references. Files pair by name, and stacks frame by frame.
 
     Args:
         predictions: A folder of masks, the output folder of `swinmamba predict`, or one file.
@@ -45,11 +37,11 @@ def evaluate_folders(
         compare: Other predictions of the same cases, for a paired difference.
         field_of_view: The part to score: one mask for all cases, or a folder with one for each.
         images: The images, for the report's pictures.
-        groups: Each case's patient: a regular expression, or a JSON file of {case: group}.
+        groups: Each case's patient: a regular expression, a CSV of image and patient, or a JSON file.
         classes: For several, each one's value or colour in the references: "artery=#ff0000,vein=#0000ff".
 
     Raises:
-        InputError: It names every file that is unpaired, unreadable or of the wrong size.
+        InputError: It names every file that is unpaired, unreadable or on another grid.
 
     Example:
         >>> evaluate_folders(Path("out"), Path("labels")).mean["dice"]
@@ -67,74 +59,43 @@ def evaluate_folders(
         except InputError as error:
             problems.append(str(error).replace("\n", "\n  "))
 
-    scored, too_large = [], []
+    reader = CaseReader()
+    scored = []
+    unlabelled_frames = finder.unlabelled_frames
     for case in tqdm(cases, desc="Scoring", unit="image", disable=None, leave=False):
         try:
-            masks = _read_and_check(case, problems)
-            if not problems:
-                scored.append(_score(case, masks))
+            pixels = reader.read(case)
+            if case.reference.length > 1 and not pixels.reference.any():  # nobody drew on this frame
+                unlabelled_frames += 1
+            elif not problems:
+                scored.append(_score(case, pixels))
+        except InputError as error:
+            problems += str(error).splitlines()
         except MemoryError:
-            too_large.append(case)
-    out_of_memory = [f"{case.prediction}: there is not enough memory for it" for case in too_large]
-    if problems or not scored:
-        raise_all("Nothing was scored, because of these files:", [*dict.fromkeys(problems), *out_of_memory])
-    evaluation = Evaluation(
-        tuple(scored),
-        len(finder.reference_files) - len(cases),
-        frozenset(finder.input_files),
-        tuple(case.name for case in too_large),
-    )
-    if too_large:
-        raise PartlyScoredError("\n  ".join(["These files were not scored:", *out_of_memory]), evaluation)
-    return evaluation
+            problems.append(f"{case.predictions[0]}: there is not enough memory for it")
+    if not problems and not scored:
+        problems.append(f"{references}: every frame is empty")
+    raise_all("Nothing was scored, because of these files:", list(dict.fromkeys(problems)))
+    without_prediction = len(finder.reference_files) - len(cases)
+    return Evaluation(tuple(scored), without_prediction, frozenset(finder.input_files), unlabelled_frames)
 
 
 def _with_groups(cases: list[Case], rule: str | Path, references: Path) -> list[Case]:
     def names_of(case: Case) -> list[str]:
-        own = [stem(case.reference), case.name] if groups_file(rule) else [case.name, stem(case.reference)]
-        return [*own, case.reference.relative_to(references).as_posix()]
+        own = [stem(case.reference.path), case.name]
+        files = [case.reference.file, case.predictions[0].file]
+        within = case.reference.file.relative_to(references).as_posix()
+        return [*(own if groups_file(rule) else own[::-1]), within, *map(stem, files)]
 
     group_of = assign_groups(rule, {case.name: names_of(case) for case in cases})
     return [replace(case, group=group_of[case.name]) for case in cases]
 
 
-def _read_and_check(case: Case, problems: list[str]) -> dict[Path, np.ndarray]:
-    arrays = {}
-    mask_files = (case.reference, case.prediction, case.other_prediction, case.field_of_view)
-    for path in filter(None, mask_files):
-        try:
-            arrays[path] = read_field_of_view(path) if path == case.field_of_view else case.read_labels(path)
-        except InputError as error:
-            problems.append(str(error))
-    sizes = {path: _size(mask) for path, mask in arrays.items()}
-    if case.image_files:
-        try:
-            sizes[case.image_files[0]] = _size(case.read_image())
-        except InputError as error:
-            problems.append(str(error))
-    if expected := sizes.get(case.reference):
-        problems += [
-            f"{path} is {size} pixels, but {case.reference} is {expected}"
-            for path, size in sizes.items()
-            if size != expected
-        ]
-    return arrays
-
-
-def _score(case: Case, masks: dict[Path, np.ndarray]) -> ScoredCase:
-    inside = masks[case.field_of_view] if case.field_of_view else None
-
+def _score(case: Case, pixels: Pixels) -> ScoredCase:
     def scored(select: Callable[[np.ndarray], np.ndarray]) -> ScoredCase:
-        predictions, reference = (
-            filter(None, (case.prediction, case.other_prediction)),
-            select(masks[case.reference]),
-        )
-        scores, *other = (score_masks(select(masks[path]), reference, inside) for path in predictions)
+        reference = select(pixels.reference)
+        scores, *other = (score_masks(select(mask), reference, pixels.inside) for mask in pixels.predictions)
         return ScoredCase(case, scores, other[0] if other else None)
 
     by_class = {name: scored(partial(np.equal, number)) for number, name in enumerate(case.classes or (), 1)}
     return replace(scored(lambda labels: labels), by_class=by_class)
-
-
-def _size(pixels: np.ndarray) -> str:
-    return f"{pixels.shape[1]}×{pixels.shape[0]}"

@@ -1,29 +1,25 @@
 """The one way to write: into a hidden draft, which takes the target's name only when it is whole."""
 
 import os
+import secrets
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 DRAFT_PREFIX = ".swinmamba-draft-"
-# What a kill can leave behind. The others are release 0.2.1's, in folders that users still have.
-_LEFTOVERS = (
-    f"{DRAFT_PREFIX}*",
-    ".converting-????????",
-    ".replaced-????????",
-    ".start????????",
-    "checkpoint.partial",
-)
 
 
 @contextmanager
 def scratch_folder(parent: Path) -> Iterator[Path]:
     """A temporary folder on the same disk as `parent`, so that files move between the two in one step."""
-    parent.mkdir(parents=True, exist_ok=True)
-    with TemporaryDirectory(dir=parent, prefix=DRAFT_PREFIX) as folder:
-        yield Path(folder)
+    # On Windows, what is made in a folder of tempfile's stays private to its owner, even once it is moved.
+    folder = parent / f"{DRAFT_PREFIX}{secrets.token_hex(6)}"
+    folder.mkdir(parents=True)
+    try:
+        yield folder
+    finally:
+        shutil.rmtree(folder, ignore_errors=True)
 
 
 @contextmanager
@@ -54,8 +50,5 @@ def write_atomically(target: Path, content: bytes | memoryview | str) -> None:
 
 def clear_leftovers(folder: Path) -> None:
     """Remove the drafts of killed runs. Only for the holder of the folder's lock: others may be writing."""
-    for path in [path for pattern in _LEFTOVERS for path in folder.glob(pattern)]:
-        if path.is_dir():
-            shutil.rmtree(path, ignore_errors=True)
-        else:
-            path.unlink()
+    for draft in folder.glob(f"{DRAFT_PREFIX}*"):
+        shutil.rmtree(draft, ignore_errors=True)

@@ -1,7 +1,7 @@
 """Masks of several classes, such as arteries and veins."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -10,16 +10,18 @@ from scipy.spatial import KDTree
 
 from nnunetv2_swinmamba.errors import InputError
 from nnunetv2_swinmamba.files.formats import open_frames
+from nnunetv2_swinmamba.files.formats.frames import Frames, upright
 from nnunetv2_swinmamba.files.images import canonical_image, split_alpha, to_display
-from nnunetv2_swinmamba.files.mask_notes import read_notes
 
 # From each name to its value or its colour in the files. The classes count from 1 in this order.
 Classes = Mapping[str, int | tuple[int, ...]]
 
 MOST_CLASSES = 254
 _NEAR = 64  # in 8-bit colour: how far JPEG or another palette may move a colour
-_MOST_FOREIGN, _MOST_OF_ONE_BLEND = 0.002, 0.05  # shares of the marked pixels
-_BLACK, _WHITE = (0, 0, 0), (255, 255, 255)
+_MOST_FOREIGN = 0.002  # share of the marked pixels
+_MOST_OF_ONE_BLEND = 0.05  # likewise
+_BLACK = (0, 0, 0)
+_WHITE = (255, 255, 255)
 
 
 def parse_classes(text: str) -> Classes:
@@ -53,19 +55,20 @@ def numbered(names: Sequence[str]) -> Classes:
 
 def read_classes(path: Path, classes: Classes) -> np.ndarray:
     """uint8 (H, W): 0 for the background, and the classes' numbers. Raises InputError at any other value."""
-    if (notes := read_notes(path)) and notes.classes:  # `swinmamba predict` wrote it, and named its numbers
-        if set(notes.classes) != set(classes):
-            raise InputError(f"{path}: has the classes {', '.join(notes.classes)}, not {', '.join(classes)}")
-        classes = {name: notes.classes.index(name) + 1 for name in classes}
     with open_frames(path) as frames:
-        frame = frames.only()
-        if isinstance(next(iter(classes.values())), int) and path.suffix.lower() in (".png", ".gif", ".bmp"):
+        return frames._replace(arrays=class_frames(path, frames, classes)).only()
+
+
+def class_frames(path: Path, frames: Frames, classes: Classes) -> Iterator[np.ndarray]:
+    """The classes' numbers in each frame of the open file at `path`."""
+    are_numbers = isinstance(next(iter(classes.values())), int)
+    may_have_palette = frames.length == 1 and path.suffix.lower() in (".png", ".gif", ".bmp")
+    for frame in frames.arrays:
+        if are_numbers and may_have_palette and split_alpha(frame)[0].ndim == 3:
             with Image.open(path) as picture:
-                indices = np.asarray(picture) if picture.mode == "P" else None
-            # Labelling tools store class numbers as a palette's indices.
-            if indices is not None and split_alpha(frame)[0].ndim == 3 and indices.shape == frame.shape[:2]:
-                frame = indices
-        return classes_in(frame, classes)
+                if picture.mode == "P":  # labelling tools store class numbers as a palette's indices
+                    frame = upright(np.asarray(picture), frames.geometry.orientation)
+        yield classes_in(frame, classes)
 
 
 def classes_in(frame: np.ndarray, classes: Classes) -> np.ndarray:
@@ -94,16 +97,15 @@ def _by_colour(colours: np.ndarray, alpha: np.ndarray | None, palette: np.ndarra
     packed = colours.astype(np.int32) @ np.array([1 << 16, 1 << 8, 1], np.int32)
     distinct, index = np.unique(packed, return_inverse=True)
     known = np.vstack([_WHITE if is_on_paper else _BLACK, palette])
-    distances, nearest = KDTree(known).query(distinct[:, None] >> [16, 8, 0] & 255)
-    labels, is_stray = (
-        values[index].reshape(packed.shape) for values in (nearest.astype(np.uint8), distances > _NEAR)
-    )
-    if is_stray.any():
+    distinct = distinct[:, None] >> [16, 8, 0] & 255
+    distances, nearest = KDTree(known).query(distinct)
+    labels = nearest.astype(np.uint8)[index].reshape(packed.shape)
+    if (is_far := distances > _NEAR).any():
         # A soft edge is a blend of two known colours. Another class is not, or it fills an area.
-        strays = distinct[distances > _NEAR][:, None] >> [16, 8, 0] & 255
-        counts = np.bincount(index.ravel())[distances > _NEAR]
+        strays = distinct[is_far]
+        counts = np.bincount(index.ravel())[is_far]
         is_foreign = _distance_to_blends(strays, known) > _NEAR
-        marked = np.count_nonzero((labels > 0) | is_stray)
+        marked = np.count_nonzero(((nearest > 0) | is_far)[index])
         if counts[is_foreign].sum() > _MOST_FOREIGN * marked or counts.max() > _MOST_OF_ONE_BLEND * marked:
             commonest = ("#{:02x}{:02x}{:02x}".format(*colour) for colour in strays[np.argsort(-counts)[:3]])
             raise InputError(

@@ -7,6 +7,8 @@ from pydantic import BaseModel, Field, StrictInt
 from nnunetv2_swinmamba.files.json_files import read_json_as
 
 DATASET_FILE = "dataset.json"
+# With this key, a label is the share of its pixel that is vessel, in so many steps.
+LABEL_STEPS_KEY = "swinmamba_label_steps"
 
 
 class DatasetJson(BaseModel):

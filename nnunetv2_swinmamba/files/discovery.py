@@ -16,7 +16,8 @@ logger = logging.getLogger(__name__)
 _SYSTEM_LITTER = {"__macosx", "thumbs.db", "desktop.ini", "dicomdir"}
 # What nnU-Net and `swinmamba predict` write beside their masks.
 _RECORDS = re.compile(
-    r"(dataset|plans|predict_from_raw_data_args|summary)\.json|prediction.*\.jsonl?|(images|segments|junctions)\.csv|report\.html|.*\.(npz|pkl|geojson)"
+    r".*/((dataset|plans|predict_from_raw_data_args|summary)\.json|prediction.*\.jsonl?"
+    r"|(images|segments|junctions)\.csv|report\.html|.*\.(npz|pkl|geojson))|(records|measurements)/.*\.json(\.gz)?"
 )
 
 
@@ -31,7 +32,7 @@ def find_images(inputs: Sequence[Path], exclude: Sequence[Path] = ()) -> list[Pa
         for path in walk_files(source, excluded) if source.is_dir() else [source]:
             if path == source or IMAGE_SUFFIX.search(path.name) or _starts_as_image(path):
                 images.setdefault(path.parent.resolve() / path.name, path)
-            elif not path.name.startswith(".") and not _RECORDS.fullmatch(path.name):
+            elif not path.name.startswith(".") and not _RECORDS.fullmatch(f"{path.parent.name}/{path.name}"):
                 others.append(str(path))
     if others:
         logger.warning("Left out, being in no image format that can be read: %s", ", ".join(others))

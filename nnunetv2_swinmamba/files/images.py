@@ -21,6 +21,7 @@ Picture = np.ndarray | Image.Image | str | os.PathLike[str]
 
 # What one 8-bit step becomes in floats, and in 16 to 10 bits by scaling or by shifting.
 _EIGHT_BIT_STEPS = (1, 1 / 255, 257, 256, 16383 / 255, 64, 4095 / 255, 16, 1023 / 255, 4)
+_GLANCE = 16  # pixels between the samples that show most colour pictures not to be grey
 _LUMA = np.array([0.299, 0.587, 0.114], np.float32)
 
 
@@ -101,8 +102,12 @@ def split_alpha(array: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:
         raise InputError("the image holds NaN or infinite values")
     array = np.atleast_3d(array)
     alpha = array[..., -1] if array.shape[2] in (2, 4) else None
-    is_grey = array.shape[2] < 3 or all(np.array_equal(array[..., 0], array[..., i]) for i in (1, 2))
+    is_grey = array.shape[2] < 3 or all(map(_has_equal_channels, (array[::_GLANCE, ::_GLANCE], array)))
     return (array[..., 0] if is_grey else array[..., :3]), alpha
+
+
+def _has_equal_channels(array: np.ndarray) -> bool:
+    return all(np.array_equal(array[..., 0], array[..., i]) for i in (1, 2))
 
 
 def _eight_bit_codes(levels: np.ndarray) -> np.ndarray | None:

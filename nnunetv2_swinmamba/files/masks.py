@@ -2,17 +2,17 @@
 
 import os
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 from PIL import Image
 from scipy import ndimage
 
 from nnunetv2_swinmamba.errors import InputError, NotAMaskError
+from nnunetv2_swinmamba.files.alignment import aligned
 from nnunetv2_swinmamba.files.formats import open_frames
 from nnunetv2_swinmamba.files.formats.pillow import pixels_of
+from nnunetv2_swinmamba.files.geometry import Geometry
 from nnunetv2_swinmamba.files.images import Picture, canonical_image, split_alpha, to_display
-from nnunetv2_swinmamba.files.stamps import stamp_of
 
 # Which side is vessel.
 _MOST_VESSEL = 0.5  # share of the image; a mask with more bright than this is not bright on dark
@@ -32,14 +32,10 @@ _STRAY_PIXELS = 8  # a value this rare is a slip of the brush
 _JPEG_NOISE = 0.1  # how far it takes black and white
 _LEAST_SHARE_ON_SLOPES = 0.25  # of a level that is only a soft edge
 _GREY = (0.2, 0.8)
-_PLATEAU_SIDE, _PLATEAU_RANGE = 5, 0.08
+_PLATEAU_SIDE = 5
+_PLATEAU_RANGE = 0.08
 _MOST_PLATEAU = 0.1  # share of the grey pixels
 _MOST_GREY = 0.4  # share of the image
-
-
-class _Marks(NamedTuple):
-    marked: np.ndarray  # bool (H, W)
-    is_explicit: bool  # class numbers or a painted layer, which cannot mean the opposite
 
 
 def read_mask(path: Path) -> np.ndarray:
@@ -53,7 +49,7 @@ def read_mask(path: Path) -> np.ndarray:
         InputError: It cannot be read, or does not show which side is vessel.
     """
     with open_frames(path) as frames:
-        return mask_in(frames.only(), is_ours=bool(stamp_of(path)))
+        return mask_in(frames.only())
 
 
 def as_mask(picture: Picture) -> np.ndarray:
@@ -65,9 +61,12 @@ def as_mask(picture: Picture) -> np.ndarray:
 
 
 def mask_in(frame: np.ndarray, is_ours: bool = False) -> np.ndarray:
+    """The vessels in one frame. In a mask that `swinmamba predict` wrote, so is every stroke added since."""
+    if is_ours:
+        return _all_but_black(frame)
     bright, is_explicit = _marks(frame)
     share = bright.mean()
-    if share <= _MOST_VESSEL or is_explicit or is_ours:
+    if share <= _MOST_VESSEL or is_explicit:
         return bright
     if 0 < 1 - share < _MOST_INK and _bright_corners(bright) >= _LEAST_WHITE_CORNERS:
         return ~bright
@@ -77,8 +76,20 @@ def mask_in(frame: np.ndarray, is_ours: bool = False) -> np.ndarray:
     )
 
 
-def read_field_of_view(path: Path) -> np.ndarray:
-    """bool (H, W), true for the bright part of a mask, which is the part to score."""
+def _all_but_black(frame: np.ndarray) -> np.ndarray:
+    values, alpha = split_alpha(frame)
+    strength = values.max(axis=2) if values.ndim == 3 else values
+    if alpha is not None and alpha.any():  # an eraser leaves the colour, and makes it transparent
+        strength = strength * (alpha / alpha.max())
+    marked = strength > 0
+    levels = np.unique(strength[marked])
+    if len(levels) <= _FEW_LEVELS:
+        return marked
+    return strength >= levels[-1] / 2  # soft edges, from a brush or from JPEG
+
+
+def read_field_of_view(path: Path, onto: Geometry | None = None) -> np.ndarray:
+    """bool (H, W), true for the bright part of a mask, which is the part to score, on the grid `onto`."""
     with open_frames(path) as frames:
         bright, is_explicit = _marks(frames.only())
         if not bright.any():
@@ -86,20 +97,21 @@ def read_field_of_view(path: Path) -> np.ndarray:
         centre = bright[bright.shape[0] // 2, bright.shape[1] // 2]
         if not is_explicit and not centre and _bright_corners(bright) >= _LEAST_WHITE_CORNERS:
             raise InputError("the field of view is dark on white; bright marks what is scored")
-        return bright
+        return next(aligned(iter([bright]), frames.geometry, onto)) if onto else bright
 
 
 def _bright_corners(bright: np.ndarray) -> int:
     return int(bright[[0, 0, -1, -1], [0, -1, 0, -1]].sum())
 
 
-def _marks(frame: np.ndarray) -> _Marks:
+def _marks(frame: np.ndarray) -> tuple[np.ndarray, bool]:
+    """The bright pixels, and whether they are explicit: class numbers or strokes cannot mean the opposite."""
     values, alpha = split_alpha(frame)
     if alpha is not None and _is_painted_layer(values, alpha):
-        return _Marks(_brighter_half(alpha), is_explicit=True)
+        return _brighter_half(alpha), True
     if values.ndim == 3:
         values = _paint_strength(to_display(canonical_image(values)))
-    return _Marks(_brighter_half(values), is_explicit=values.dtype.kind in "iu" and values.max() == 1)
+    return _brighter_half(values), values.dtype.kind in "iu" and values.max() == 1
 
 
 def _is_painted_layer(values: np.ndarray, alpha: np.ndarray) -> bool:
@@ -132,14 +144,24 @@ def _brighter_half(values: np.ndarray) -> np.ndarray:
     if low == high:
         return np.full(values.shape, high == 1 or high > 255 / 2)
     has_levels_between = ((values != low) & (values != high)).any()
+    if has_levels_between and _has_strokes_of_one(values):
+        raise NotAMaskError(
+            "is a mask of 0 and 255 with strokes of the value 1, which label editors paint by default. "
+            "If they are vessel, paint them with 255"
+        )
     if has_levels_between and _has_further_class(values):
         raise _several_classes(sorted(_commonest(values.ravel()).tolist()))
     return values >= (float(low) + float(high)) / 2
 
 
+def _has_strokes_of_one(values: np.ndarray) -> bool:
+    return int(np.count_nonzero(values == 1)) > _STRAY_PIXELS and np.unique(values).tolist() == [0, 1, 255]
+
+
 def _has_further_class(values: np.ndarray) -> bool:
     levels = np.unique(values)
-    low, span = float(levels[0]), float(levels[-1]) - float(levels[0])
+    low = float(levels[0])
+    span = float(levels[-1]) - low
     if span <= 2 * _FEW_LEVELS and np.all(levels == np.rint(levels)):
         return True  # class numbers: there is no room for soft edges
     brightness = (values.astype(np.float32) - low) / span
@@ -150,10 +172,8 @@ def _has_further_class(values: np.ndarray) -> bool:
     if level_brightness[-1] > 1 - _JPEG_NOISE:  # the noise lies at both ends; the 1 of 0, 1, 255 does not
         between = between[(level_brightness > _JPEG_NOISE) & (level_brightness < 1 - _JPEG_NOISE)]
     # A soft edge lies between darker and brighter pixels. A class, however thin, mostly does not.
-    darkest_near, brightest_near = (
-        ndimage.minimum_filter(brightness, 3),
-        ndimage.maximum_filter(brightness, 3),
-    )
+    darkest_near = ndimage.minimum_filter(brightness, 3)
+    brightest_near = ndimage.maximum_filter(brightness, 3)
     on_slope = (darkest_near < brightness) & (brightness < brightest_near)
     slopes = (on_slope[values == level] for level in between)
     return any(slope.size > _STRAY_PIXELS and slope.mean() < _LEAST_SHARE_ON_SLOPES for slope in slopes)

@@ -31,7 +31,11 @@ def absolute(path: Path) -> Path:
 
 
 def common_folder(paths: Collection[Path]) -> Path:
-    return Path(os.path.commonpath([absolute(path).parent for path in paths])) if paths else Path()
+    """It has no parts if they lie on different drives."""
+    folders = {absolute(path).parent for path in paths}
+    if len({folder.anchor.casefold() for folder in folders}) != 1:
+        return Path()
+    return Path(os.path.commonpath(folders))
 
 
 def stems_with_folders(paths: Collection[Path]) -> dict[Path, str]:
@@ -39,8 +43,9 @@ def stems_with_folders(paths: Collection[Path]) -> dict[Path, str]:
     depth = len(common_folder(paths).parts)
     names = {}
     for path in paths:
-        folders = [_ZIP_SUFFIX.sub("", folder) for folder in absolute(path).parent.parts[depth:]]
-        names[path] = "_".join([*folders, stem(path)])
+        folder = absolute(path).parent
+        parts = ["".join(filter(str.isalnum, folder.anchor)), *folder.parts[1:]][depth:]
+        names[path] = "_".join([*(_ZIP_SUFFIX.sub("", part) for part in parts), stem(path)])
     return names
 
 

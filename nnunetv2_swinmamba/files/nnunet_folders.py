@@ -5,6 +5,8 @@ from pathlib import Path
 
 from nnunetv2_swinmamba.errors import InputError
 
+VARIABLES = ("nnUNet_raw", "nnUNet_preprocessed", "nnUNet_results")
+
 
 def nnunet_root(variable: str) -> Path:
     if not os.environ.get(variable):

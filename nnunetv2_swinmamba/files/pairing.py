@@ -9,7 +9,6 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Collection, Hashable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import NamedTuple
 
 from nnunetv2_swinmamba.files.names import absolute, common_folder, folded, stem, stems_with_folders
 
@@ -41,17 +40,13 @@ def is_named_as_label(path: Path) -> bool:
     return False
 
 
-class Pairing(NamedTuple):
-    pairs: list[tuple[Path, Path]]  # (image, label), in the order of the images
-    doubts: list[str]  # a line for each
-
-
 class Folders:
     """The folders of one side's files, below the folder that the user named."""
 
     def __init__(self, files: Collection[Path], root: Path | None = None) -> None:
         root = absolute(root) if root and root not in files else common_folder(files)
-        self.root_name, depth = _folder_tokens(root.name), len(root.parts)
+        self.root_name = _folder_tokens(root.name)
+        depth = len(root.parts)
         self.of = {
             file: set(filter(None, map(_folder_tokens, absolute(file).parent.parts[depth:])))
             for file in files
@@ -65,7 +60,8 @@ class Folders:
         # One patient's folder may be given on one side, and all patients' on the other.
         ours = self.of[file] | ({self.root_name} & other_side.all)
         theirs = other_side.of[partner] | ({other_side.root_name} & self.all)
-        only_ours, only_theirs = ours - theirs, theirs - ours
+        only_ours = ours - theirs
+        only_theirs = theirs - ours
         if not only_ours or not only_theirs:
             return False
         are_wrappers = only_ours <= self.wrappers and only_theirs <= other_side.wrappers
@@ -90,12 +86,13 @@ def crossing_folders(image: Path, label: Path) -> str:
 def match_files(
     images: Sequence[Path],
     labels: Sequence[Path],
-    *,
     roots: tuple[Path | None, Path | None] = (None, None),
     role: str = "label",
+    *,
     allow_unused_labels: bool = False,
-) -> Pairing:
-    """Pair each image with its label where that is certain, and describe every doubt.
+    optional: Collection[Path] = (),
+) -> tuple[list[tuple[Path, Path]], list[str]]:
+    """The pairs of image and label that are certain, in the images' order, and a line for every doubt.
 
     Args:
         images: The files that each need a partner.
@@ -103,8 +100,10 @@ def match_files(
         roots: The folders in which the two were found. By default, the one that each side has in common.
         role: What the doubts call a label.
         allow_unused_labels: Whether a label may be left over.
+        optional: The images that may do without a partner.
     """
-    image_folders, label_folders = Folders(images, roots[0]), Folders(labels, roots[1])
+    image_folders = Folders(images, roots[0])
+    label_folders = Folders(labels, roots[1])
 
     def disagree(image: Path, label: Path) -> bool:
         return image_folders.disagree(image, label_folders, label)
@@ -124,7 +123,7 @@ def match_files(
         rivals[image] = [image], [pairs.pop(image), second]
 
     doubts = []
-    named = set(pairs)
+    named = set(pairs) | (set(optional) - rivals.keys())
     for image in images:
         if image in named:
             continue
@@ -141,7 +140,7 @@ def match_files(
             unused.pop(label, None)
     if not allow_unused_labels:
         doubts += [f"{label}: no image has a matching name" for label in unused]
-    return Pairing([(image, pairs[image]) for image in images if image in pairs], doubts)
+    return [(image, pairs[image]) for image in images if image in pairs], doubts
 
 
 def _match(
@@ -177,7 +176,7 @@ def _listed(paths: Sequence[Path]) -> str:
 
 def _rounds(images: Sequence[Path], labels: Sequence[Path]) -> Iterator[tuple[Keys, Keys]]:
     spellings = [
-        (_each(folded, stems_with_folders(images)), _each(folded, stems_with_folders(labels))),
+        (_folded(stems_with_folders(images)), _folded(stems_with_folders(labels))),
         ({path: folded(stem(path)) for path in images}, {path: folded(stem(path)) for path in labels}),
     ]
     yield from spellings
@@ -199,8 +198,8 @@ def _rounds(images: Sequence[Path], labels: Sequence[Path]) -> Iterator[tuple[Ke
     yield _without_own_words(image_tokens, label_tokens), label_tokens
 
 
-def _each(function: Callable[[str], str], names: Mapping[Path, str]) -> dict[Path, str]:
-    return {path: function(name) for path, name in names.items()}
+def _folded(names: Mapping[Path, str]) -> dict[Path, str]:
+    return {path: folded(name) for path, name in names.items()}
 
 
 def _tokens(names: Mapping[Path, str], drops: Sequence[re.Pattern[str]]) -> dict[Path, Tokens]:

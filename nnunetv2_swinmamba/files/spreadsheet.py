@@ -1,4 +1,4 @@
-"""CSV in which a spreadsheet leaves names as they are."""
+"""CSV in which a spreadsheet runs nothing."""
 
 import csv
 import re
@@ -6,13 +6,9 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from nnunetv2_swinmamba.errors import InputError
 from nnunetv2_swinmamba.files.atomic import draft_of
 
-_MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
-_FORMULA = r"[^\w/].*"  # anything that starts with a sign or a space, but for a path
-_NUMBER_OR_DATE = rf"(?=\d|{_MONTH}\W*\d)(?>{_MONTH}|[\W\d]|[ap]m?|[et])+"  # such as 007, 1E5, MAR1 or 3 pm
-_NOT_TAKEN_AS_TEXT = re.compile(f"{_FORMULA}|{_NUMBER_OR_DATE}|true|false", re.IGNORECASE | re.DOTALL)
+_FORMULA = re.compile(r"[\t\r]|\s*[-+=@－＋＝＠]")
 
 
 def write_csv(path: Path, records: Iterable[Mapping[str, Any]], columns: Sequence[str]) -> None:
@@ -22,24 +18,18 @@ def write_csv(path: Path, records: Iterable[Mapping[str, Any]], columns: Sequenc
         draft_of(path) as draft,
         draft.open("w", newline="", encoding="utf-8-sig", errors="backslashreplace") as file,
     ):
-        writer = csv.DictWriter(file, columns, quoting=csv.QUOTE_NONNUMERIC)
-        writer.writeheader()
-        writer.writerows({column: _guarded(value) for column, value in record.items()} for record in records)
+        writer = csv.writer(file, quoting=csv.QUOTE_NONNUMERIC)
+        writer.writerow(columns)
+        writer.writerows(map(_guarded, map(record.get, columns)) for record in records)
 
 
-def refuse_to_replace_table(path: Path, columns: Sequence[str]) -> None:
-    if path.exists() and not _has_columns(path, columns):
-        raise InputError(
-            f"{path} is not a table of ours, or is another command's. Choose another output folder."
-        )
-
-
-def _has_columns(path: Path, columns: Sequence[str]) -> bool:
-    """Whether the table begins with these columns, exactly as `write_csv` writes them."""
-    header = ",".join(f'"{column}"' for column in columns)
+def has_columns(path: Path, columns: Sequence[str]) -> bool:
+    """Whether there is a table that begins with these columns, exactly as `write_csv` writes them."""
+    if not path.exists():
+        return False
     with path.open(encoding="utf-8-sig", errors="replace") as file:
-        return file.readline().startswith(header)
+        return file.readline().startswith(",".join(f'"{column}"' for column in columns))
 
 
 def _guarded(value: Any) -> Any:
-    return f"'{value}" if isinstance(value, str) and _NOT_TAKEN_AS_TEXT.fullmatch(value) else value
+    return f"'{value}" if isinstance(value, str) and _FORMULA.match(value) else value

@@ -15,11 +15,16 @@ _DESCRIPTIONS = {
     "coronary": "an X-ray angiogram",
 }
 # Probabilities of the model's own kind.
-_RULED_OUT, _SURELY_ANOTHER_KIND, _UNLIKELY, _UNFAMILIAR = 0.01, 0.05, 0.15, 0.5
+_RULED_OUT, _SURELY_ANOTHER_KIND, _UNLIKELY, _UNFAMILIAR = 0.01, 0.05, 0.1, 0.5
 _TREES, _LEAST_SHARE_IN_TREES = 4, 0.75  # real vessels hang together, whereas a cat's whiskers do not
 _AMPLE = 1.25  # confidence falls from this many times the least density, sharpness or light
 _DARK = 0.08  # of white, for nearly all of the field
 _FINE, _COARSE = 2, 8  # pixels: the sizes of detail that sharpness compares
+_LIGHT_CELL = 16  # pixels
+# A part of a photograph is gradable if it has this share of the light of the well-lit ones, and is not white.
+_LEAST_LIGHT, _WHITE = 0.12, 0.97
+_WELL_LIT = 0.9  # a quantile
+_LEAST_GRADABLE = 0.75  # share of the field
 
 
 def confidence_of(vessel: np.ndarray, modality: Modality | None) -> float:
@@ -33,19 +38,36 @@ def confidence_of(vessel: np.ndarray, modality: Modality | None) -> float:
 
 def sharpness_of(seen: np.ndarray, mask: np.ndarray) -> float:
     """The fine gradient over the coarse one, around the vessels."""
-    grey, near = (
-        Image.fromarray(to_channels(seen, 1)[0].astype(np.float32)),
-        Image.fromarray(mask).convert("L"),
-    )
+    grey = Image.fromarray(seen if seen.dtype == np.uint8 else to_channels(seen, 1)[0]).convert("F")
+    near = Image.fromarray(mask).convert("L")
 
     def gradient(cell: int) -> float:
         pixels, weights = (np.asarray(picture.reduce(cell), np.float32) for picture in (grey, near))
         if min(pixels.shape) < 2:
             return 0
-        steps = np.hypot(np.diff(pixels, axis=0)[:, 1:], np.diff(pixels, axis=1)[1:])
+        steps = np.sqrt(np.diff(pixels, axis=0)[:, 1:] ** 2 + np.diff(pixels, axis=1)[1:] ** 2)
         return float((steps * weights[1:, 1:]).sum() / max(1, weights[1:, 1:].sum()))
 
     return gradient(_FINE) / (gradient(_COARSE) or 1)
+
+
+def gradable_cells(seen: np.ndarray, inside: np.ndarray) -> tuple[np.ndarray, list[str]]:
+    """Which parts of a photograph are lit well enough to show vessels, on a coarse grid, and any doubt."""
+
+    def means(pixels: np.ndarray) -> np.ndarray:
+        return np.asarray(Image.fromarray(pixels.astype(np.float32)).reduce(_LIGHT_CELL))
+
+    pixels = np.atleast_3d(seen)
+    share_inside = means(inside)
+    light = means(pixels[..., pixels.shape[2] // 2]) / np.maximum(share_inside, 1e-6)  # of green
+    is_inside = share_inside > 0
+    well_lit = np.quantile(light[is_inside], _WELL_LIT)
+    is_gradable = (light >= _LEAST_LIGHT * well_lit) & (light < _WHITE * np.iinfo(seen.dtype).max)
+    nearest_inside = ndimage.distance_transform_edt(~is_inside, return_distances=False, return_indices=True)
+    is_gradable = ndimage.median_filter(
+        is_gradable[tuple(nearest_inside)], 3
+    )  # a lesion or a reflex is no shadow
+    return is_gradable, ["partly ungradable"] if is_gradable[is_inside].mean() < _LEAST_GRADABLE else []
 
 
 def judge_picture(

@@ -1,6 +1,7 @@
 """Finding the round field of a fundus photograph."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -13,7 +14,7 @@ from nnunetv2_swinmamba.inference.frame import Box, find_frame, survey
 from nnunetv2_swinmamba.models.manifest import LEAST_FIELD_DIAMETER
 
 RIM = 0.005  # of the diameter: this much of the field's edge is never marked
-_SURVEY_SIDE = 640  # the field is found on a copy no larger than this; sizes below are in its pixels
+_SURVEY_SIDE = 400  # the field is found on a copy no larger than this; sizes below are in its pixels
 _MOST_CROPPING = 50  # a field's diameter over the shorter side of a crop from it
 
 # Telling the field from its surround.
@@ -31,7 +32,7 @@ _STEP_DISTANCE = 0.03  # of the radius: the contrast is compared this far within
 _STEP_QUANTILE, _LEAST_STEP = 0.75, 2
 
 # Fitting an ellipse to its edge.
-_TRIALS = 500
+_TRIALS = 300
 _MOST_ELONGATED = 1.8
 _EDGE_TOLERANCE = 0.008  # of the radius
 _LEAST_EDGE_POINTS, _LEAST_SHARE_ON_ELLIPSE = 20, 1 / 3
@@ -82,13 +83,7 @@ def find_round_field(image: np.ndarray) -> Field | None:
 
 def _search(image: np.ndarray, thresholds: tuple[float, ...], least_diameter: float) -> Field | None:
     small, shrink = survey(image, _SURVEY_SIDE)
-    side = max(1, min(small.shape[1:]) // _CORNER_DIVISOR)
-    ends = np.r_[:side, -side:0]
-    corners = np.median(small[:, ends][:, :, ends], axis=(1, 2))
-    # A figure can have a white margin around the photograph's own dark surround.
-    darkest = np.quantile(small[:, ::2, ::2], _DARKEST_QUANTILE, axis=(1, 2))
-    for surrounds in ([corners], [corners, darkest]):
-        difference = np.min([np.abs(small - surround[:, None, None]).max(0) for surround in surrounds], 0)
+    for difference in _differences_from_surrounds(small):
         contrast = _median_of_three(_median_of_three(difference).T).T
         without_lettering = ndimage.grey_opening(contrast, _LETTERING_WIDTH)
         usual = np.quantile(contrast, _USUAL_CONTRAST_QUANTILE)
@@ -97,6 +92,25 @@ def _search(image: np.ndarray, thresholds: tuple[float, ...], least_diameter: fl
             if field is not None:
                 return Field(field.diameter * shrink, field.outline * shrink, field.rim * shrink)
     return None
+
+
+def _differences_from_surrounds(small: np.ndarray) -> Iterator[np.ndarray]:
+    """How far each pixel is from the surround's colour, by one guess at that after another."""
+
+    def difference_from(colour: np.ndarray) -> np.ndarray:
+        return np.abs(small - colour[:, None, None]).max(0)
+
+    side = max(1, min(small.shape[1:]) // _CORNER_DIVISOR)
+    ends = np.r_[:side, -side:0]
+    outer = difference_from(np.median(small[:, ends][:, :, ends], axis=(1, 2)))
+    yield outer
+    # A page, or the fill of a turned picture, can lie around the photograph's own surround.
+    yield np.minimum(outer, difference_from(np.quantile(small[:, ::2, ::2], _DARKEST_QUANTILE, axis=(1, 2))))
+    is_picture = outer > _FAINTEST[-1] * np.quantile(outer, _USUAL_CONTRAST_QUANTILE)
+    points = np.argwhere(ndimage.minimum_filter(is_picture, _LETTERING_WIDTH))
+    if len(points):
+        farthest = np.argsort(((points - points.mean(0)) ** 2).sum(1))[-((2 * side) ** 2) :]
+        yield np.minimum(outer, difference_from(np.median(small[:, *points[farthest].T], 1)))
 
 
 def _median_of_three(values: np.ndarray) -> np.ndarray:
@@ -134,7 +148,7 @@ def _field_among(lit: np.ndarray, contrast: np.ndarray, least_diameter: float) -
 
 
 def _round_field(piece: np.ndarray, contrast: np.ndarray) -> Field | None:
-    piece = ndimage.binary_fill_holes(piece)
+    piece = ndimage.label(np.pad(~piece, 1, constant_values=True))[0][1:-1, 1:-1] != 1  # without its holes
     edge = piece & ~ndimage.binary_erosion(piece, border_value=1)
     ellipse = _find_ellipse(np.argwhere(edge).astype(float), max(piece.shape))
     if ellipse is None:

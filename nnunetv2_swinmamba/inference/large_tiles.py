@@ -1,8 +1,4 @@
-"""Running SWinMamba in tiles that are larger than its training crops and overlap little.
-
-That computes under half the pixels of nnU-Net's sliding window. Still larger tiles would save little more,
-and cost accuracy: instance normalisation sees other statistics in them than in training.
-"""
+"""Running SWinMamba on images of any size, in tiles that suit its body."""
 
 import math
 from collections import defaultdict
@@ -15,11 +11,40 @@ from torch import Tensor
 
 from nnunetv2_swinmamba.network.architecture import round_up
 
+_LEAN_SIDE, _LEAN_MARGIN = 1024, 128  # in pixels of the first stage, whose memory this bounds
 _LONGEST_SIDE, _LEAST_OVERLAP = 1.5, 0.25  # in sides of a training crop
 _EDGE_FALLOFF = 4  # the power of the fade, so that a tile's poor outermost pixels count for almost nothing
 
 
+class Cutting(NamedTuple):
+    """For the lean body, which sees a pixel alike in any tile that holds its surroundings.
+
+    Most images are one tile. Larger ones are cut along the network's own grid, and the margins are dropped.
+    """
+
+    stride: int  # of the first stage
+    multiple: int
+
+    def spans(self, side: int) -> list[tuple[slice, Tensor]]:
+        """As `Tiling.spans`."""
+        margin = round_up(_LEAN_MARGIN * self.stride, self.multiple)
+        longest = max(_LEAN_SIDE * self.stride, 4 * margin)
+        count = 1 if side <= longest else math.ceil(side / (longest - 2 * margin))
+        kept = round_up(math.ceil(side / count), self.multiple)
+        spans = []
+        for start in range(0, side, kept):
+            positions = torch.arange(max(0, start - margin), min(side, start + kept + margin))
+            is_kept = (positions >= start) & (positions < start + kept)
+            spans.append((slice(int(positions[0]), int(positions[-1]) + 1), is_kept.float()))
+        return spans
+
+
 class Tiling(NamedTuple):
+    """For the paper's body: tiles that are larger than its training crops, and fade into each other.
+
+    Still larger ones would cost accuracy, since instance normalisation sees other statistics in them.
+    """
+
     crop_side: int
     longest: int
     overlap: int  # one tile fades into the next across it
@@ -55,7 +80,7 @@ def predict_in_large_tiles(
     log_odds_of: Callable[[Tensor], Tensor],
     images: Sequence[Tensor],
     classes: int,
-    tiling: Tiling,
+    tiling: Tiling | Cutting,
     pixels_in_a_batch: int,
 ) -> list[Tensor]:
     """Each (channels, H, W) image's log-odds of each class against the background, (classes, H, W).

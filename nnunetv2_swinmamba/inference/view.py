@@ -1,12 +1,17 @@
 """Showing an image to a model as it was trained to see them, and the way back."""
 
+import math
+
 import numpy as np
+import torch
+import torch.nn.functional as F
 from PIL import Image
 
-from nnunetv2_swinmamba.files.mask_notes import polygon_mask
+from nnunetv2_swinmamba.files.polygons import polygon_mask
 from nnunetv2_swinmamba.inference.field_of_view import Field, find_field, find_round_field, whole_frame
 from nnunetv2_swinmamba.inference.frame import find_frame
 from nnunetv2_swinmamba.models.manifest import Manifest
+from nnunetv2_swinmamba.vessels.skeleton import thinned
 
 _NOT_WORTH_RESAMPLING = 0.1  # a zoom this near 1
 # A label that is shrunk keeps the pixels that are this much vessel. At a half, its fine vessels would break.
@@ -26,6 +31,10 @@ class View:
     def labels_to_model(self, labels: np.ndarray) -> np.ndarray:
         """Class numbers (H, W), as they lie over `to_model`'s picture."""
         return labels
+
+    def shares_to_model(self, mask: np.ndarray) -> np.ndarray:
+        """Soft labels: how much of each pixel of `to_model`'s picture the mask covers."""
+        return mask.astype(np.float32)
 
     def to_image(self, probabilities: np.ndarray) -> np.ndarray:
         """The model's answer for one class, laid over the image."""
@@ -63,16 +72,11 @@ class FieldView(View):
         self.box = slice(self.start[1], self.stop[1]), slice(self.start[0], self.stop[0])
 
     def to_model(self, image: np.ndarray) -> np.ndarray:
-        cropped, lanczos = image[self.box], Image.Resampling.LANCZOS
-        if image.dtype == np.uint8:  # several times faster
-            pixels = np.atleast_3d(np.asarray(Image.fromarray(cropped).resize(tuple(self.size), lanczos)))
-        else:
-            planes = [
-                _resize(plane, self.size, lanczos) for plane in np.moveaxis(np.atleast_3d(cropped), -1, 0)
-            ]
-            pixels = np.rint(np.dstack(planes)).clip(0, np.iinfo(image.dtype).max).astype(image.dtype)
-        pixels = pixels * self.inside(self.size)[..., None]
-        return pixels if image.ndim == 3 else pixels[..., 0]
+        pixels = resize_image(image[self.box], self.size)
+        outside = ~self.inside(self.size)
+        for plane in np.moveaxis(np.atleast_3d(pixels), -1, 0):  # faster than all at once
+            np.putmask(plane, outside, 0)
+        return pixels
 
     def labels_to_model(self, labels: np.ndarray) -> np.ndarray:
         cropped, classes = labels[self.box], range(1, max(1, int(labels.max())) + 1)
@@ -80,12 +84,48 @@ class FieldView(View):
         is_vessel = shares.sum(0) >= (_SHARE_OF_A_SHRUNK_PIXEL if self.zoom < _STRONG_SHRINKING else 0.5)
         return ((shares.argmax(0) + 1) * is_vessel * self.inside(self.size)).astype(np.uint8)
 
+    def shares_to_model(self, mask: np.ndarray) -> np.ndarray:
+        return _resize(mask[self.box] > 0, self.size).clip(0, 1) * self.inside(self.size)
+
     def to_image(self, probabilities: np.ndarray) -> np.ndarray:
         size = self.stop - self.start
         result = np.zeros(self.shape, np.float32)
         np.clip(_resize(probabilities, size), 0, 1, out=result[self.box])
         result[self.box] *= self.inside(size, self.field.rim)
         return result
+
+    def mask_to_image(self, mask: np.ndarray, probabilities: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Enlarges a mask that was connected at the model's scale. Its edges follow the probabilities.
+
+        Also returns the pixels that only keep it connected: thin lines where those are too low.
+        """
+        size = self.stop - self.start
+        beside = np.pad(mask, 1)
+        beside = beside[:-2] | beside[1:-1] | beside[2:]
+        beside = beside[:, :-2] | beside[:, 1:-1] | beside[:, 2:]
+        enlarged = self.region_in_image(probabilities * beside)
+        added = np.zeros(self.shape, bool)
+        line = tuple((self.start[::-1] + _enlarged_centre_line(mask, (size / self.size)[::-1])).T)
+        added[line] = ~enlarged[line]
+        enlarged[line] = True
+        inside = self.inside(size, self.field.rim)
+        enlarged[self.box] &= inside
+        added[self.box] &= inside
+        return enlarged, added
+
+    def labels_to_image(self, labels: np.ndarray) -> np.ndarray:
+        """Class numbers at the model's scale, laid over the image."""
+        result = np.zeros(self.shape, np.uint8)
+        size = tuple(self.stop - self.start)
+        result[self.box] = np.asarray(Image.fromarray(labels).resize(size, Image.Resampling.NEAREST))
+        return result
+
+    def region_in_image(self, probabilities: np.ndarray) -> np.ndarray:
+        """The image's pixels where they are over a half. They may cover the model's picture at any scale."""
+        region = np.zeros(self.shape, bool)
+        levels = np.rint(probabilities * np.float32(255)).astype(np.uint8)
+        region[self.box] = _resize(levels, self.stop - self.start) > 255 // 2
+        return region
 
     def positions_in_image(self, positions: np.ndarray) -> np.ndarray:
         return self.start[::-1] + positions / self.zoom
@@ -97,7 +137,32 @@ class FieldView(View):
         )
 
 
-def _resize(
-    plane: np.ndarray, size: np.ndarray, method: Image.Resampling = Image.Resampling.BICUBIC
-) -> np.ndarray:
-    return np.asarray(Image.fromarray(plane.astype(np.float32, copy=False)).resize(tuple(size), method))
+def _enlarged_centre_line(mask: np.ndarray, zoom: np.ndarray) -> np.ndarray:
+    """(pixels, 2): rows and columns along straight lines between the skeleton's neighbouring pixels."""
+    points = thinned(mask)
+    is_line = np.zeros(np.add(mask.shape, 2), bool)
+    is_line[tuple(points.T + 1)] = True
+    along = np.linspace(0, 1, math.ceil(zoom.max()) + 1)[:, None, None]
+    lines = [points]
+    for step in ((0, 1), (1, -1), (1, 0), (1, 1)):
+        starts = points[is_line[tuple((points + step).T + 1)]]
+        lines.append((starts + along * step).reshape(-1, 2))
+    return ((np.concatenate(lines) + 0.5) * zoom).astype(int)
+
+
+def resize_image(image: np.ndarray, size: np.ndarray) -> np.ndarray:
+    """A canonical image at that width and height, in the same type."""
+    pixels = _resize(image, size)
+    if image.dtype == np.uint8:
+        return pixels
+    return np.rint(pixels).clip(0, np.iinfo(image.dtype).max).astype(image.dtype)
+
+
+def _resize(pixels: np.ndarray, size: np.ndarray) -> np.ndarray:
+    """Bicubic, to that width and height. Uint8 stays uint8, which is fastest; all else becomes float32."""
+    values = np.array(pixels, np.uint8 if pixels.dtype == np.uint8 else np.float32, order="C")
+    planes = torch.from_numpy(np.atleast_3d(values))[None].movedim(-1, 1)
+    resized = (
+        F.interpolate(planes, size[::-1].tolist(), mode="bicubic", antialias=True)[0].movedim(0, -1).numpy()
+    )
+    return resized if pixels.ndim == 3 else resized[..., 0]

@@ -11,20 +11,25 @@ from pydantic import (
     PositiveFloat,
     PositiveInt,
     StringConstraints,
+    ValidationInfo,
     field_validator,
     model_validator,
 )
 
 from nnunetv2_swinmamba.files.json_files import parse_as
 from nnunetv2_swinmamba.models.settings import NETWORK_CLASS
+from nnunetv2_swinmamba.vessels.anatomy import Layer
 from nnunetv2_swinmamba.vessels.connection import Limits
+from nnunetv2_swinmamba.vessels.roles import Output, outputs_named
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 MANIFEST_FILE = "model.json"
-LEAST_FIELD_DIAMETER, MOST_FIELD_DIAMETER = 100, 5000  # pixels
+LEAST_FIELD_DIAMETER = 100  # pixels
+MOST_FIELD_DIAMETER = 5000
 SCALE_FREE_NORMALISATIONS = {"ZScoreNormalization", "RescaleTo01Normalization"}
 PLAIN_UNET = "dynamic_network_architectures.architectures.unet.PlainConvUNet"
 Kind = Literal["fundus", "octa", "coronary"]
+_Side = Annotated[float, Field(ge=LEAST_FIELD_DIAMETER, le=MOST_FIELD_DIAMETER, allow_inf_nan=False)]
 
 # nnU-Net imports and calls whatever the plans name.
 _KNOWN_NAMES = {
@@ -115,7 +120,8 @@ class Description(BaseModel):
 
     @model_validator(mode="after")
     def _is_usable_and_safe(self) -> Self:
-        plans, dataset = _Plans.model_validate(self.plans), _Dataset.model_validate(self.dataset)
+        plans = _Plans.model_validate(self.plans)
+        labels = list(_Dataset.model_validate(self.dataset).classes())
         if self.configuration not in plans.configurations:
             raise ValueError(f"its plans have no configuration {self.configuration}")
         if len(self.planned.patch_size) != 2 or plans.transpose_forward[0] != 0:
@@ -126,7 +132,7 @@ class Description(BaseModel):
                 f"its plans name code that is not run from here: {', '.join(unknown)}. "
                 "If you trust the model, use nnUNetv2_predict"
             )
-        if list(dataset.classes()) != list(range(max(2, len(dataset.classes())))):
+        if labels != list(range(max(2, len(labels)))):
             raise ValueError("its labels are regions, or not the numbers from 0 on. Use nnUNetv2_predict")
         if self.channels not in (1, 3):
             raise ValueError(
@@ -168,11 +174,10 @@ class Modality(BaseModel):
 
     kind: Kind | None  # other kinds are refused; None accepts all
     # Without a round field, the picture is first tried at this side (of a square of the same area).
-    side: Annotated[float, Field(ge=LEAST_FIELD_DIAMETER, le=MOST_FIELD_DIAMETER)]
+    side: _Side
     thickness: PositiveFloat  # of the usual mask: see `inference.scaling.thickness_of`
-    tolerance: Annotated[
-        float, Field(gt=1)
-    ]  # a mask may be this many times thicker or thinner at a right scale
+    # At a right scale, a mask may be this many times thicker or thinner.
+    tolerance: Annotated[float, Field(gt=1)]
     # Below these, a result is doubtful.
     least_density: PositiveFloat
     least_sharpness: PositiveFloat
@@ -187,11 +192,15 @@ class Manifest(BaseModel):
     format_version: int = FORMAT_VERSION
     folds: Annotated[list[Annotated[str, StringConstraints(pattern=r"^[\w .-]+$")]], Field(min_length=1)]
     # In pixels, of the round field of view in the training images. Without it, images keep their size.
-    field_diameter: float | None = None
+    field_diameter: _Side | None = None
     # With it, the picture is found within its surround, scaled and checked.
     modality: Modality | None = None
     connection: Limits = Limits()
     description: Description
+    # One for each class, in order. Without them, as before version 4, each class is a tree of vessels.
+    outputs: list[Output] = Field([], validate_default=True)
+    # For each, a folder of that name holds one more exported model, which works at its own scale.
+    layers: list[Layer] = []
 
     @model_validator(mode="before")
     @classmethod
@@ -201,12 +210,19 @@ class Manifest(BaseModel):
             raise ValueError("it was exported by a newer nnunetv2-swinmamba. Upgrade the package")
         return content
 
-    @field_validator("field_diameter")
+    @field_validator("outputs")
     @classmethod
-    def _is_a_possible_diameter(cls, diameter: float | None) -> float | None:
-        if diameter is not None and not LEAST_FIELD_DIAMETER <= diameter <= MOST_FIELD_DIAMETER:
-            raise ValueError(f"must be from {LEAST_FIELD_DIAMETER} to {MOST_FIELD_DIAMETER}")
-        return diameter
+    def _are_the_classes(cls, outputs: list[Output], info: ValidationInfo) -> list[Output]:
+        if "description" not in info.data:  # which has a fault of its own
+            return outputs
+        classes = info.data["description"].classes
+        if outputs and [output.name for output in outputs] != classes:
+            raise ValueError(f"must be the classes {', '.join(classes)}, in this order")
+        return outputs or outputs_named(classes)
+
+    @property
+    def regions(self) -> list[str]:
+        return [output.name for output in self.outputs if output.role == "region"]
 
     def changed(self, **fields: Any) -> "Manifest":
         """A checked copy. Raises InputError."""

@@ -18,8 +18,10 @@ from nnunetv2_swinmamba.files.atomic import write_atomically
 from nnunetv2_swinmamba.models.loading import Model
 from nnunetv2_swinmamba.ops.onnx_backend import PLACEHOLDER_DOMAIN, SCAN_BODIES, mean_over_pixels
 
-OPSET, TOLERANCE = 18, 1e-3
-_TRACED_SIZE, _CHECKED_SIZES = (200, 328), ((96, 150), (257, 200))
+OPSET = 18
+TOLERANCE = 1e-3
+_TRACED_SIZE = (200, 328)
+_CHECKED_SIZES = ((96, 150), (257, 200))
 _SMALLEST_SPREAD = 1e-8  # as in nnU-Net's z-score
 # Like nnU-Net, the network sees the image without its black border. torch cannot export that crop.
 _CROP = """crop (image) => (cropped, margins) {
@@ -64,18 +66,16 @@ class _Ensemble(nn.Module):
         self.ignores_black = any(description.planned.use_mask_for_norm)
 
     def forward(self, cropped: Tensor) -> tuple[Tensor, Tensor]:
-        counted = (
-            (cropped.amax(1, keepdim=True) > 0).float() if self.ignores_black else torch.ones_like(cropped)
-        )
+        is_lit = cropped.amax(1, keepdim=True) > 0
+        counted = is_lit.float() if self.ignores_black else torch.ones_like(cropped)
 
         def mean(values: Tensor) -> Tensor:
             return mean_over_pixels(values * counted) / mean_over_pixels(counted)
 
         centred = cropped - mean(cropped)
         images = counted * centred / mean(centred.square()).sqrt().clamp_min(_SMALLEST_SPREAD)
-        logits = torch.stack(
-            [network(images.mT if self.is_transposed else images) for network in self.networks]
-        )
+        images = images.mT if self.is_transposed else images
+        logits = torch.stack([network(images) for network in self.networks])
         probabilities = (logits.mT if self.is_transposed else logits).mean(0).softmax(1)
         return probabilities[:, :1], probabilities[:, 1:]
 
@@ -84,9 +84,8 @@ class _Ensemble(nn.Module):
 def export_onnx(model: Model, path: Path) -> float:
     """Returns the largest difference from torch's probabilities. Nothing is written if that is too large."""
     description = model.manifest.description
-    if model.architecture is None or set(description.planned.normalization_schemes) != {
-        "ZScoreNormalization"
-    }:
+    is_z_scored = set(description.planned.normalization_schemes) == {"ZScoreNormalization"}
+    if model.architecture is None or not is_z_scored:
         raise InputError("Only SWinMamba models with nnU-Net's z-score normalisation export to ONNX.")
     if path.exists():
         raise InputError(f"{path} exists. Choose another name.")
@@ -143,19 +142,12 @@ def _complete(model: onnx.ModelProto, channels: int, classes: int) -> None:
     outer_names = {name for node in (*crop, *uncrop) for name in node.output} - {"cropped"}
     inner = onnx.helper.make_graph(graph.node, "", [], []).node
     assert outer_names.isdisjoint(name for node in inner for name in node.output)
-
-    def tensor(name: str, planes: int) -> onnx.ValueInfoProto:
-        return onnx.helper.make_tensor_value_info(
-            name, onnx.TensorProto.FLOAT, [1, planes, "height", "width"]
-        )
-
-    whole = onnx.helper.make_graph(
-        [*crop, *inner, *uncrop],
-        "swinmamba",
-        [tensor("image", channels)],
-        [tensor("probabilities", classes)],
-        graph.initializer,
+    image, probabilities = (
+        onnx.helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, [1, planes, "height", "width"])
+        for name, planes in (("image", channels), ("probabilities", classes))
     )
+    nodes = [*crop, *inner, *uncrop]
+    whole = onnx.helper.make_graph(nodes, "swinmamba", [image], [probabilities], graph.initializer)
     for weights in whole.initializer:
         del weights.metadata_props[:]
     graph.CopyFrom(whole)
@@ -165,7 +157,9 @@ def _complete(model: onnx.ModelProto, channels: int, classes: int) -> None:
 
 def _instructions(model: Model) -> dict[str, str]:
     """What a caller must do around the network."""
-    manifest, description = model.manifest, model.manifest.description
+    manifest = model.manifest
+    description = manifest.description
+    is_lean = model.architecture is not None and model.architecture.body == "lean"
     facts = {
         "input": "float32 pixel values (1, channels, height, width), not normalised: RGB, or luma for grey",
         "output": "probabilities (1, classes, height, width), with the background first",
@@ -173,7 +167,7 @@ def _instructions(model: Model) -> dict[str, str]:
         "classes": json.dumps(["background", *description.classes]),
         "threshold": "0.5" if len(description.classes) == 1 else "none: take the most probable class",
         "scale": "Give images at the scale of those that the model was trained on.",
-        "tile": f"{1.5 * max(description.planned.patch_size):g}",
+        "tile": "2048" if is_lean else f"{1.5 * max(description.planned.patch_size):g}",
         "nnunetv2-swinmamba": version("nnunetv2-swinmamba"),
     }
     if manifest.field_diameter:
@@ -188,11 +182,9 @@ def _instructions(model: Model) -> dict[str, str]:
 
 
 def _largest_difference(content: bytes, ensemble: _Ensemble, channels: int) -> float:
-    session, generator, differences = (
-        onnxruntime.InferenceSession(content),
-        torch.Generator().manual_seed(0),
-        [],
-    )
+    session = onnxruntime.InferenceSession(content)
+    generator = torch.Generator().manual_seed(0)
+    differences = []
     for size in _CHECKED_SIZES:
         # Ridges of smooth noise pass for vessels, so the probabilities are not all near 0.
         noise = F.interpolate(torch.randn(1, 1, 6, 6, generator=generator), size, mode="bicubic")

@@ -16,7 +16,7 @@ from nnunetv2_swinmamba.network.architecture import Architecture
 # Keys of a configuration in a plans file. Users write the first; a trainer adds the second.
 OVERRIDES_KEY, RECORD_KEY = "swinmamba_overrides", "swinmamba"
 SCHEDULE_KEY = "swinmamba_schedule"  # in place of the record, for nnU-Net's own recipe
-FORMAT_VERSION = 4
+FORMAT_VERSION = 5
 # The fields that each version added, with the values that all earlier versions trained with.
 _ADDED_IN_VERSION: dict[int, dict[str, Any]] = {
     2: {"optimizer": "adamw", "output_norm": False},
@@ -29,6 +29,7 @@ _ADDED_IN_VERSION: dict[int, dict[str, Any]] = {
         "guiding": 0.0,
     },
     4: {"downscale": 1},
+    5: {"body": "paper", "first_stride": 1},
 }
 NETWORK_CLASS = "nnunetv2_swinmamba.SWinMambaUNet"
 
@@ -41,26 +42,36 @@ class Settings(Architecture):
     # time and have shown no gain.
     block_stages: tuple[int, ...] = (2, 3)
     expand: int | float = 0.25
-    network: Literal["swinmamba", "stock"] = "swinmamba"  # "stock" is the one that nnU-Net planned
+    # "stock" is the one that nnU-Net planned, less any stages too deep for the patch. It ignores the
+    # fields of `Architecture` that shape SWinMamba.
+    network: Literal["swinmamba", "stock"] = "swinmamba"
     epochs: PositiveInt = 24
     iterations: PositiveInt | Literal["pass"] = 250  # per epoch; "pass" is one crop per training case
-    validation_iterations: PositiveInt = 10
-    patch_size: Annotated[int, Field(ge=32)] = 256
+    validation_iterations: PositiveInt = 10  # batches behind each epoch's pseudo Dice
+    patch_size: Annotated[int, Field(ge=32)] = 256  # in the image's pixels
     batch_size: PositiveInt = 1
+    # Muon takes the hidden weight matrices, and leaves the rest to AdamW. It gets further on short schedules.
     optimizer: Literal["muon", "adamw"] = "muon"
     learning_rate: Annotated[float, Field(gt=0)] = 3e-3
-    warmup: Annotated[float, Field(ge=0, lt=1)] = 0.03  # share of all steps
-    weight_decay: Annotated[float, Field(ge=0)] = 0.01
+    warmup: Annotated[float, Field(ge=0, lt=1)] = 0.03  # share of all steps; then it decays polynomially
+    weight_decay: Annotated[float, Field(ge=0)] = 0.01  # not for biases, norms, A_log or D
     # The offsets' first gradients are far below Adam's usual 1e-8, which would hold them still.
     adam_epsilon: Annotated[float, Field(gt=0)] = 1e-14
     gradient_limit: Annotated[float, Field(ge=0)] = 12.0  # on the gradient's norm; 0 is no limit
     oversampling: Annotated[float, Field(ge=0, le=1)] = 0.33  # share of crops that are centred on a vessel
     background_prior: bool = True  # the untrained network already predicts mostly background
     cpu_bfloat16: bool = True  # mixed precision on CPUs that have the instructions
+    # nnunet: nnU-Net's own.
+    # upright: that without mirroring, and with turns of at most 15°.
+    # geometric: only translation, rotation and flips.
+    # photograph: nnU-Net's, with spots, changes of colour and light, and more shrinking.
+    # varied: that with enlarging too, and lesions, blur, noise, shutters, lettering and JPEG.
     augmentation: Literal["nnunet", "upright", "geometric", "photograph", "varied"] = "nnunet"
-    skeleton_recall: Annotated[float, Field(ge=0)] = 0.0  # weight in the loss
+    # The weight of a loss for missed centre line (Kirchhoff et al., ECCV 2024), beside cross-entropy and
+    # Dice. It raises clDice on photographs, and lowers it on angiograms.
+    skeleton_recall: Annotated[float, Field(ge=0)] = 0.0
     guiding: Annotated[float, Field(ge=0)] = 0.1  # weight of the term that leads strings along vessels
-    seed: Annotated[NonNegativeInt, Field(lt=2**31)] = 0
+    seed: Annotated[NonNegativeInt, Field(lt=2**31)] = 0  # for the weights and, without workers, the crops
 
     @property
     def has_blocks(self) -> bool:

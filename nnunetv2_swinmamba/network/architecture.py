@@ -3,6 +3,10 @@ from dataclasses import dataclass
 from typing import Literal, get_args
 
 Variant = Literal["full", "baseline", "m1", "m2", "m3"]
+Body = Literal["paper", "lean"]
+_WIDTHS = {"paper": (16, 32, 64, 128, 256), "lean": (32, 48, 64, 96, 128)}
+_FIRST_STRIDES = {"paper": 1, "lean": 2}
+CONTRAST_CELL = 8  # pixels: the lean body's local contrast takes medians over five of these
 
 
 def round_up(number: int, multiple: int) -> int:
@@ -13,19 +17,29 @@ def round_up(number: int, multiple: int) -> int:
 class Architecture:
     """Everything that shapes the network, apart from its input and output channels."""
 
-    variant: Variant = "full"
-    widths: tuple[int, ...] = (16, 32, 64, 128, 256)  # stage i works at 1 / 2^i of the resolution
-    block_stages: tuple[int, ...] = (1, 2, 3)
-    string_length: int = 9  # L
-    window: int = 8  # s
-    string_stride: int = 2  # α
-    states: int = 8
+    variant: Variant = "full"  # the row of the paper's Table 2
+    widths: tuple[int, ...] = ()  # channels of each stage, which halves the resolution; () is the body's own
+    block_stages: tuple[int, ...] = (1, 2, 3)  # the stages with a block, from 0
+    string_length: int = 9  # L: the windows in a string
+    window: int = 8  # s: a window's side
+    string_stride: int = 2  # α: the step from one window to the next
+    states: int = 8  # of a Mamba
     expand: int | float = 1  # a Mamba's inner width over the stage's width
     output_norm: bool = True  # normalise what each Mamba adds to the features
-    local_contrast: bool = False  # see each pixel's contrast with its background, not its value
+    # See each pixel's contrast with its background, not its value. That helps under a photograph's uneven
+    # light, but structures much wider than 20 pixels count as background.
+    local_contrast: bool = False
     downscale: int = 1  # see the image this many times smaller, and enlarge the logits again
+    body: Body = "paper"  # the convolutions around the blocks
+    first_stride: int = 0  # the first stage works at 1 / this of the resolution; 0 is the body's own
 
     def __post_init__(self) -> None:
+        if self.body not in get_args(Body):
+            raise ValueError(f"body must be one of {', '.join(get_args(Body))}, not {self.body!r}")
+        object.__setattr__(self, "widths", self.widths or _WIDTHS[self.body])
+        object.__setattr__(self, "first_stride", self.first_stride or _FIRST_STRIDES[self.body])
+        if self.first_stride not in (1, _FIRST_STRIDES[self.body]):
+            raise ValueError(f"first_stride must be 1, or 2 in the lean body, not {self.first_stride}")
         if self.variant not in get_args(Variant):
             raise ValueError(f"variant must be one of {', '.join(get_args(Variant))}, not {self.variant!r}")
         if len(self.widths) < 2 or min(self.widths) < 2:
@@ -47,7 +61,7 @@ class Architecture:
 
     def stride(self, stage: int) -> int:
         """The image's pixels along one pixel of that stage's map."""
-        return self.downscale * 2**stage
+        return self.downscale * self.first_stride * 2**stage
 
     @property
     def has_strings(self) -> bool:
@@ -58,4 +72,5 @@ class Architecture:
         """Sides that are a multiple of this need no padding."""
         pooling = 2 ** (len(self.widths) - 1)
         windows = self.window * 2 ** max(self.block_stages) if self.has_strings else 1
-        return self.downscale * math.lcm(pooling, windows)
+        cell = CONTRAST_CELL if self.body == "lean" and self.local_contrast else 1
+        return math.lcm(self.stride(0) * math.lcm(pooling, windows), self.downscale * cell)

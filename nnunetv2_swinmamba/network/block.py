@@ -16,7 +16,8 @@ _FIRST_GAIN = 0.1  # an untrained block changes its input only a little
 def _output_norm(channels: int, architecture: Architecture) -> nn.Module:
     """A Mamba multiplies five terms that each grow with its input, and the next stage ignores scale.
 
-    Left alone, its output therefore grows until it drowns the block's input.
+    Left alone, its output therefore grows until it drowns the block's input. Before the norm it can still
+    exceed float16's range, so that part is float32 under autocast.
     """
     if not architecture.output_norm:
         return nn.Identity()

@@ -13,7 +13,8 @@ from nnunetv2_swinmamba.network.architecture import Architecture, Variant, round
 from nnunetv2_swinmamba.network.block import RasterBlock, SWinMambaBlock
 from nnunetv2_swinmamba.network.downscale import enlarge, shrink
 from nnunetv2_swinmamba.network.finite import require_finite
-from nnunetv2_swinmamba.network.local_contrast import LEAST_SIDE, local_contrast
+from nnunetv2_swinmamba.network.lean import LeanMerge, LeanStage
+from nnunetv2_swinmamba.network.local_contrast import LEAST_SIDE, lean_contrast, local_contrast
 from nnunetv2_swinmamba.network.norm import InstanceNorm
 from nnunetv2_swinmamba.network.trained_with import TrainedWith
 from nnunetv2_swinmamba.ops.backends import backend_for
@@ -49,10 +50,16 @@ class _Stage(nn.Sequential):
 
 
 class _Classifier(nn.Conv2d):
+    """Each feature gives the logits of the pixels that it stands for."""
+
     def __init__(self, channels: int, classes: int, architecture: Architecture) -> None:
-        super().__init__(channels, classes, 1)
+        super().__init__(channels, classes * architecture.first_stride**2, 1)
+        self.pixels_across = architecture.first_stride
         # Here, because nnU-Net's -pretrained_weights demands every other key, and older weights lack it.
         self.trained_with = TrainedWith(architecture)
+
+    def forward(self, features: Tensor) -> Tensor:
+        return F.pixel_shuffle(super().forward(features), self.pixels_across)
 
 
 class SWinMambaUNet(nn.Module):
@@ -63,7 +70,7 @@ class SWinMambaUNet(nn.Module):
         num_classes: The number of logits for each pixel.
         variant: The row of the paper's Table 2: "full", "baseline", "m1", "m2" or "m3".
         check_finite: In evaluation mode, raise FloatingPointError instead of returning NaN.
-        **options: The other fields of `Architecture`, such as `widths` or `local_contrast`.
+        **options: The other fields of `Architecture`, such as `body="lean"` or `local_contrast`.
 
     Example:
         >>> network = SWinMambaUNet(input_channels=3, num_classes=2)
@@ -83,19 +90,29 @@ class SWinMambaUNet(nn.Module):
         super().__init__()
         self.architecture = architecture = Architecture(variant, **options)
         self.check_finite = check_finite
+        self.is_lean = architecture.body == "lean"
         widths = architecture.widths
         block = RasterBlock if variant == "m1" else SWinMambaBlock
         self.encoder = nn.ModuleList()
         for stage, (incoming, width) in enumerate(pairwise((input_channels, *widths))):
-            layers = _Stage(incoming, width, stride=2 if stage else 1)
+            stride = 2 if stage else architecture.first_stride
+            kernel = 3 if stage else stride + 2  # centred on the pixels that a feature stands for
+            layers = (
+                LeanStage(incoming, width, stride, kernel)
+                if self.is_lean
+                else _Stage(incoming, width, stride)
+            )
             if variant != "baseline" and stage in architecture.block_stages:
                 layers.append(block(width, architecture))
             self.encoder.append(layers)
-        coarse_to_fine = widths[::-1]
-        self.upsamplers = nn.ModuleList(
-            nn.ConvTranspose2d(coarse, fine, 2, stride=2) for coarse, fine in pairwise(coarse_to_fine)
-        )
-        self.decoder = nn.ModuleList(_Stage(2 * width, width) for width in coarse_to_fine[1:])
+        steps_up = list(pairwise(widths[::-1]))
+        if self.is_lean:
+            self.decoder = nn.ModuleList(LeanMerge(coarse, fine) for coarse, fine in steps_up)
+        else:
+            self.upsamplers = nn.ModuleList(
+                nn.ConvTranspose2d(coarse, fine, 2, stride=2) for coarse, fine in steps_up
+            )
+            self.decoder = nn.ModuleList(_Stage(2 * fine, fine) for _, fine in steps_up)
         # nnU-Net's -pretrained_weights skips layers of this name, so the classes may change.
         self.head = nn.Sequential(OrderedDict(seg_layers=_Classifier(widths[0], num_classes, architecture)))
 
@@ -107,22 +124,26 @@ class SWinMambaUNet(nn.Module):
         `with_strings` also returns where each block's windows lay, by the block's stage.
         """
         height, width = images.shape[-2:]
-        images = shrink(images, self.architecture.downscale)
-        if self.architecture.local_contrast:
-            margins: list[Any] = [
-                0,
-                torch.sym_max(0, LEAST_SIDE - images.shape[-1]),
-                0,
-                torch.sym_max(0, LEAST_SIDE - images.shape[-2]),
-            ]
-            images = local_contrast(F.pad(images, margins))
+        images = self._first_input(shrink(images, self.architecture.downscale))
         overflows_float16 = self.architecture.variant != "baseline" and not self.architecture.output_norm
         with torch.autocast(images.device.type, enabled=False) if overflows_float16 else nullcontext():
-            logits, strings = self._logits(self._padded(images))
+            logits, strings = self._logits(images)
         logits = enlarge(logits, self.architecture.downscale)[..., :height, :width].contiguous()
         if self.check_finite and not self.training:
             require_finite(logits)
         return (logits, strings) if with_strings else logits
+
+    def _first_input(self, images: Tensor) -> Tensor:
+        if not self.architecture.local_contrast:
+            images = self._padded(images)
+        elif self.is_lean:
+            images = lean_contrast(self._padded(images))
+        else:
+            below: Any = torch.sym_max(0, LEAST_SIDE - images.shape[-2])
+            right: Any = torch.sym_max(0, LEAST_SIDE - images.shape[-1])
+            images = self._padded(local_contrast(F.pad(images, (0, right, 0, below))))
+        # Channels last is what the blocks need, and the faster layout for convolutions.
+        return images.clone(memory_format=torch.channels_last)
 
     def _padded(self, images: Tensor) -> Tensor:
         height, width = images.shape[-2:]
@@ -130,8 +151,7 @@ class SWinMambaUNet(nn.Module):
         least_width = 2 ** len(self.encoder)  # the last stage needs two pixels to normalise
         right = round_up(torch.sym_max(width, least_width), multiple) - width
         below = round_up(height, multiple) - height
-        # Channels last is what the blocks need, and the faster layout for convolutions.
-        return F.pad(images, (0, right, 0, below)).clone(memory_format=torch.channels_last)
+        return F.pad(images, (0, right, 0, below))
 
     def _logits(self, features: Tensor) -> tuple[Tensor, dict[int, Strings]]:
         skips, strings_by_stage = [], {}
@@ -141,6 +161,9 @@ class SWinMambaUNet(nn.Module):
             if strings is not None:
                 strings_by_stage[number] = strings
         skips.pop()
-        for upsampler, stage in zip(self.upsamplers, self.decoder, strict=True):
-            features, _ = stage(torch.cat([upsampler(features), skips.pop()], 1))
+        for step, stage in enumerate(self.decoder):
+            if self.is_lean:
+                features = stage(features, skips.pop())
+            else:
+                features, _ = stage(torch.cat([self.upsamplers[step](features), skips.pop()], 1))
         return self.head(features), strings_by_stage

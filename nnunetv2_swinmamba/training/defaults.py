@@ -30,7 +30,8 @@ class TrainingData:
     """Facts about the preprocessed cases, read when first needed. They are the same for every fold."""
 
     def __init__(self, preprocessed: Path, configuration: Mapping[str, Any]) -> None:
-        self._preprocessed, self._folder = preprocessed, preprocessed / configuration["data_identifier"]
+        self._preprocessed = preprocessed
+        self._folder = preprocessed / configuration["data_identifier"]
         self.cases = sorted(file.stem for file in self._folder.glob("*.pkl"))
 
     @cached_property
@@ -64,8 +65,10 @@ def median_size(configuration: Mapping[str, Any]) -> list[float]:
 
 def settings_for(configuration: Mapping[str, Any], data: TrainingData, chosen: Mapping[str, Any]) -> Settings:
     """What was `chosen`, and for the rest what suits the data."""
-    settings, side = parse_settings(chosen), min(median_size(configuration))
-    is_colour, downscale = len(configuration["normalization_schemes"]) == 3, settings.downscale
+    settings = parse_settings(chosen)
+    side = min(median_size(configuration))
+    is_colour = len(configuration["normalization_schemes"]) == 3
+    downscale = settings.downscale
     if "downscale" not in chosen and not is_colour:  # its gain is known for angiograms only
         downscale = _downscale_for(data, min(side, settings.patch_size) if "patch_size" in chosen else side)
     suited: dict[str, Any] = {

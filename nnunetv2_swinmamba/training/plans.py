@@ -147,7 +147,8 @@ def fit_stock_architecture(architecture: Mapping[str, Any], patch_size: Sequence
 def patch_size_for(configuration: Mapping[str, Any], settings: Settings) -> list[int]:
     if "patch_size" in overrides_of(configuration):
         return [settings.patch_size] * 2
-    sides, multiple = median_size(configuration), _PATCH_MULTIPLE * settings.downscale
+    sides = median_size(configuration)
+    multiple = _PATCH_MULTIPLE * settings.downscale
     return [min(settings.patch_size, round_up(round(side), multiple)) for side in sides]  # not on padding
 
 

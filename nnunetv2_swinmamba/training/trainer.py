@@ -11,6 +11,7 @@ from batchgeneratorsv2.transforms.base.basic_transform import BasicTransform
 from nnunetv2.utilities.plans_handling.plans_handler import ConfigurationManager, PlansManager
 from torch import nn
 
+from nnunetv2_swinmamba.files.dataset_json import LABEL_STEPS_KEY
 from nnunetv2_swinmamba.models.building import build_network
 from nnunetv2_swinmamba.network.downscale import shrink
 from nnunetv2_swinmamba.ops.backends import backend_for, slow_device_advice
@@ -23,6 +24,7 @@ from nnunetv2_swinmamba.training.losses.guiding import any_vessel, guiding_loss
 from nnunetv2_swinmamba.training.losses.skeleton_recall import WithSkeletonRecall
 from nnunetv2_swinmamba.training.optimisation import WarmupPolySchedule, build_optimizer, cpu_precision
 from nnunetv2_swinmamba.training.plans import choose_settings, describe_model
+from nnunetv2_swinmamba.training.soft_labels import RoundShares, SoftLabelLoss
 
 _VESSEL_LOG_ODDS = -3  # about one pixel in twenty
 _UPRIGHT_TILT = np.radians(15)
@@ -45,9 +47,11 @@ class nnUNetTrainerSWinMamba(StepwiseTrainer):
 
     def configure(self) -> None:
         settings = self.settings
-        self.num_epochs, self.num_val_iterations_per_epoch = settings.epochs, settings.validation_iterations
+        self.num_epochs = settings.epochs
+        self.num_val_iterations_per_epoch = settings.validation_iterations
         self.initial_lr, self.weight_decay = settings.learning_rate, settings.weight_decay
         self.enable_deep_supervision = False
+        self._label_steps: int | None = self.dataset_json.get(LABEL_STEPS_KEY)
         self.oversample_foreground_percent = settings.oversampling
         self.probabilistic_oversampling = True  # nnU-Net's fixed share rounds to nothing in a batch of one
 
@@ -79,7 +83,7 @@ class nnUNetTrainerSWinMamba(StepwiseTrainer):
         *_, bias = (value for name, value in self.network.named_parameters() if ".seg_layers." in name)
         bias.fill_(_VESSEL_LOG_ODDS)
         if not self.label_manager.has_regions:
-            bias[0] = 0
+            bias.view(self.label_manager.num_segmentation_heads, -1)[0] = 0
 
     def _do_i_compile(self) -> bool:
         return super()._do_i_compile() and backend_for(self.device).traceable
@@ -90,7 +94,8 @@ class nnUNetTrainerSWinMamba(StepwiseTrainer):
         return optimizer, WarmupPolySchedule(optimizer, self.settings, total_steps)
 
     def _build_loss(self) -> nn.Module:
-        return WithSkeletonRecall(super()._build_loss(), self.settings.skeleton_recall, self.label_manager)
+        loss = SoftLabelLoss() if self._label_steps else super()._build_loss()
+        return WithSkeletonRecall(loss, self.settings.skeleton_recall, self.label_manager)
 
     def configure_rotation_dummyDA_mirroring_and_inital_patch_size(self) -> tuple[Any, ...]:
         rotation, flat, crop, mirror_axes = (
@@ -105,7 +110,12 @@ class nnUNetTrainerSWinMamba(StepwiseTrainer):
 
     def get_training_transforms(self, *arguments: Any, **options: Any) -> BasicTransform:
         stock = super().get_training_transforms(*arguments, **options)
-        return adapt_transforms(stock, self.settings, self.label_manager)
+        return adapt_transforms(stock, self.settings, self.label_manager, self._label_steps)
+
+    def get_validation_transforms(self, *arguments: Any, **options: Any) -> BasicTransform:
+        if self._label_steps:
+            return RoundShares(self._label_steps)
+        return super().get_validation_transforms(*arguments, **options)
 
     def set_deep_supervision_enabled(self, enabled: bool) -> None:
         """The network has one output."""
@@ -128,7 +138,7 @@ class nnUNetTrainerSWinMamba(StepwiseTrainer):
             )
         loss = self.loss(logits.float(), target)
         if is_guided:
-            vessels = shrink(any_vessel(target, self.label_manager), self.settings.downscale)
+            vessels = shrink(any_vessel(target, self.label_manager), self.settings.stride(0))
             loss = loss + self.settings.guiding * guiding_loss(strings, vessels)
         scaler.scale(loss).backward()
         scaler.unscale_(self.optimizer)

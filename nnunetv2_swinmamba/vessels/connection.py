@@ -3,19 +3,16 @@
 import math
 from dataclasses import dataclass, replace
 from itertools import product
-from typing import NamedTuple
 
 import numpy as np
 from scipy import ndimage
 from scipy.cluster.hierarchy import DisjointSet
-from scipy.sparse import coo_array
-from scipy.sparse.csgraph import dijkstra
-from skimage.morphology import skeletonize
+
+from nnunetv2_swinmamba.vessels.bridges import find_bridges
+from nnunetv2_swinmamba.vessels.skeleton import thinned
 
 _EIGHT_NEIGHBOURS = np.ones((3, 3), bool)
-_COST_ON_A_VESSEL = 1e-3  # not 0, which a sparse graph takes for no edge
 _COST_OF_A_FAINT_PIXEL = -math.log(0.1)
-_TILE = 1024  # the search goes tile by tile, which bounds its memory
 _TIP_LENGTH = 0.1  # of `Limits.nearby`
 
 
@@ -54,27 +51,13 @@ def connect_vessels(
 
 def drop_islands(mask: np.ndarray, sure: np.ndarray, limits: Limits) -> np.ndarray:
     """Drops the small fragments that hold no sure pixel."""
-    fragments, _ = ndimage.label(mask, _EIGHT_NEIGHBOURS)
-    sizes = np.bincount(fragments[mask], minlength=1)
-    kept = sizes >= min(limits.island_pixels, limits.island_share * sizes.max())
-    kept[fragments[sure]] = True
-    return mask & kept[fragments]
-
-
-class _Bridges(NamedTuple):
-    """The cheapest bridge between each two neighbouring fragments of one tile."""
-
-    cost: np.ndarray  # (bridges,)
-    fragments: np.ndarray  # (bridges, 2)
-    middle: np.ndarray  # (bridges, 2): the two nodes where its halves meet
-    previous: np.ndarray  # (nodes,): the next node towards the nearest fragment, negative on it
-    pixels: np.ndarray  # (nodes, 2): row and column in the image
-
-    def draw(self, bridge: int, mask: np.ndarray) -> None:
-        for node in self.middle[bridge]:
-            while node >= 0:
-                mask[tuple(self.pixels[node])] = True
-                node = self.previous[node]
+    fragments = ndimage.label(mask, _EIGHT_NEIGHBOURS)[0][mask]
+    sizes = np.bincount(fragments, minlength=1)
+    is_kept = sizes >= min(limits.island_pixels, limits.island_share * sizes.max())
+    is_kept[fragments[sure[mask]]] = True
+    kept = np.zeros_like(mask)
+    kept[mask] = is_kept[fragments]
+    return kept
 
 
 def join_fragments(mask: np.ndarray, probabilities: np.ndarray, limits: Limits) -> np.ndarray:
@@ -82,19 +65,12 @@ def join_fragments(mask: np.ndarray, probabilities: np.ndarray, limits: Limits) 
     fragments, count = ndimage.label(mask, _EIGHT_NEIGHBOURS)
     if count < 2:
         return mask
-    overlap = int(limits.bridge_cost / np.log(2)) + 3  # a pixel costs at least log 2, so no bridge is longer
-    tiles = [
-        _find_bridges(fragments, probabilities, corner, _TILE + overlap, limits)
-        for corner in product(*(range(0, side, _TILE) for side in mask.shape))
-    ]
-    cheapest_first = sorted(
-        (cost, number, bridge) for number, tile in enumerate(tiles) for bridge, cost in enumerate(tile.cost)
-    )
-    trees, joined = DisjointSet(range(1, count + 1)), mask.copy()
-    for _, number, bridge in cheapest_first:
-        tile = tiles[number]
-        if trees.merge(*tile.fragments[bridge]):
-            tile.draw(bridge, joined)
+    bridges = find_bridges(fragments, probabilities, limits.least_probability, limits.bridge_cost)
+    trees = DisjointSet(range(1, count + 1))
+    joined = mask.copy()
+    for bridge, pair in enumerate(bridges.fragments):
+        if trees.merge(*pair):
+            bridges.draw(bridge, joined)
     return joined
 
 
@@ -104,26 +80,29 @@ def continue_ends(mask: np.ndarray, probabilities: np.ndarray, limits: Limits) -
     Vessels cross, so both sides of a break often belong to one fragment, and `join_fragments` leaves it open.
     """
     joined, radius = mask.copy(), limits.nearby
-    # An image that is larger than what the network saw has no more ends to show.
-    for end in _free_ends(mask, step=max(1, radius // _DEFAULT_LIMITS.nearby)):
+    for end in _free_ends(mask):
         corner = np.maximum(end - radius, 0)
         window = tuple(map(slice, corner, end + radius + 1))
         _continue_end(joined[window], probabilities[window], tuple(end - corner), limits)
     return joined
 
 
-def _free_ends(mask: np.ndarray, step: int) -> np.ndarray:
-    """(ends, 2): rows and columns, found on every `step`th pixel."""
-    line = np.pad(skeletonize(mask[::step, ::step]), 1)
-    rows, columns = np.nonzero(line)
+def _free_ends(mask: np.ndarray) -> np.ndarray:
+    """(ends, 2): rows and columns."""
+    points = thinned(mask)
+    rows, columns = points.T + 1
+    line = np.zeros(np.add(mask.shape, 2), np.uint8)
+    line[rows, columns] = 1
     around = sum(line[rows + down, columns + right] for down, right in product((-1, 0, 1), repeat=2))
-    return (np.stack([rows, columns], 1)[around == 2] - 1) * step
+    return points[around == 2]
 
 
 def _continue_end(mask: np.ndarray, probabilities: np.ndarray, end: tuple[int, ...], limits: Limits) -> None:
     """Draws into this window of the mask."""
+    pieces, count = ndimage.label(mask, _EIGHT_NEIGHBOURS)
+    if count < 2:
+        return
     probable, _ = ndimage.label(mask | (probabilities >= limits.least_probability), _EIGHT_NEIGHBOURS)
-    pieces, _ = ndimage.label(mask, _EIGHT_NEIGHBOURS)
     own = pieces == pieces[end]
     others = mask & ~own & (probable == probable[end])
     if not others.any():
@@ -132,49 +111,8 @@ def _continue_end(mask: np.ndarray, probabilities: np.ndarray, end: tuple[int, .
     rows, columns = np.ogrid[: mask.shape[0], : mask.shape[1]]
     distance = np.hypot(rows - end[0], columns - end[1])
     tip = own & (distance <= distance[~own].min() + _TIP_LENGTH * limits.nearby)
-    bridges = _find_bridges(tip + 2 * others, probabilities * (tip | ~own), (0, 0), max(mask.shape), limits)
-    if len(bridges.cost):
+    bridges = find_bridges(
+        tip + 2 * others, probabilities * ~own, limits.least_probability, limits.bridge_cost
+    )
+    if len(bridges.fragments):
         bridges.draw(0, mask)
-
-
-def _find_bridges(
-    fragments: np.ndarray, probabilities: np.ndarray, corner: tuple[int, ...], side: int, limits: Limits
-) -> _Bridges:
-    tile = tuple(slice(start, start + side) for start in corner)
-    mask, probabilities = fragments[tile] > 0, probabilities[tile]
-    rim = mask & ~ndimage.binary_erosion(mask, _EIGHT_NEIGHBOURS)
-    passable = rim | (~mask & (probabilities >= limits.least_probability))
-    if not rim.any():
-        return _Bridges(*[np.empty(0)] * len(_Bridges._fields))
-    first, second, length = _neighbour_pairs(passable)
-    doubt = -np.log(np.clip(probabilities[passable], limits.least_probability, 0.5))
-    node_cost = np.where(rim[passable], _COST_ON_A_VESSEL, doubt)
-    cost = length * (node_cost[first] + node_cost[second]) / 2
-
-    # All fragments grow at once. Where two of their territories touch lies the cheapest way between them.
-    graph = coo_array((cost, (first, second)), shape=(len(node_cost),) * 2).tocsr()
-    distance, previous, origin = dijkstra(
-        graph, directed=False, indices=np.flatnonzero(rim[passable]), min_only=True,
-        return_predecessors=True, limit=limits.bridge_cost,
-    )  # fmt: skip
-    owner = fragments[tile][passable][origin.clip(0)]
-    total = distance[first] + cost + distance[second]
-    crossings = np.flatnonzero((total <= limits.bridge_cost) & (owner[first] != owner[second]))
-    crossings = crossings[np.argsort(total[crossings], kind="stable")]
-    middle = np.stack([first[crossings], second[crossings]], 1)
-    pairs, cheapest = np.unique(np.sort(owner[middle], 1), axis=0, return_index=True)
-    pixels = (np.argwhere(passable) + corner).astype(np.int32)
-    return _Bridges(total[crossings[cheapest]], pairs, middle[cheapest], previous, pixels)
-
-
-def _neighbour_pairs(passable: np.ndarray) -> tuple[np.ndarray, ...]:
-    """Each pair of touching pixels once, as indices into the passable ones, and their distance."""
-    index = np.full((passable.shape[0] + 1, passable.shape[1] + 2), -1, np.int32)
-    rows, columns = np.nonzero(passable)
-    index[rows, columns + 1] = np.arange(len(rows))
-    pairs = []
-    for down, right in ((0, 1), (1, -1), (1, 0), (1, 1)):
-        neighbour = index[rows + down, columns + 1 + right]
-        first = np.flatnonzero(neighbour >= 0).astype(np.int32)
-        pairs.append((first, neighbour[first], np.full(len(first), np.hypot(down, right), np.float32)))
-    return tuple(map(np.concatenate, zip(*pairs, strict=True)))

@@ -5,12 +5,14 @@ skan does the first half, but takes several times longer to import than a retina
 
 from collections import defaultdict
 from dataclasses import dataclass, field
+from functools import cache
+from itertools import pairwise
 
 import numpy as np
 from scipy import ndimage, sparse
 from scipy.sparse import csgraph
-from scipy.spatial import KDTree
-from skimage.morphology import skeletonize
+
+from nnunetv2_swinmamba.vessels import kernels
 
 _LEAST_PROTRUSION = 2  # pixels: a branch that sticks out less, or less than its trunk's radius, is a spur
 
@@ -26,13 +28,13 @@ class Chain:
     length: float = field(init=False)
 
     def __post_init__(self) -> None:
-        self.length = float(np.hypot(*(self.points[1:] - self.points[:-1]).T).sum())
+        self.length = float(kernels.distances_along(self.points)[-1])
 
     def leaving(self, node: int) -> "Chain":
         """The same, turned round if need be, so that it starts at that node."""
-        return (
-            self if node == self.start else Chain(self.end, self.start, self.points[::-1], self.radii[::-1])
-        )
+        if node == self.start:
+            return self
+        return Chain(self.end, self.start, self.points[::-1].copy(), self.radii[::-1])
 
 
 class Skeleton:
@@ -99,30 +101,37 @@ class Skeleton:
                 self._add(Chain(first.end, second.end, points, np.r_[first.radii[:0:-1], second.radii]))
 
 
+def thinned(mask: np.ndarray) -> np.ndarray:
+    """The rows and columns of the skeleton by Lee's method. Zhang's can eat up a diagonal vessel."""
+    padded = np.pad(mask, 1).astype(np.uint8, order="C")
+    remaining = np.flatnonzero(padded.view(bool))
+    count = kernels.peel(padded.ravel(), padded.shape[1], remaining, _pieces_around())
+    return np.stack(np.divmod(remaining[:count], padded.shape[1]), 1) - 1
+
+
+@cache
+def _pieces_around() -> np.ndarray:
+    squares = np.zeros((256, 9), bool)
+    squares[:, [0, 1, 2, 5, 8, 7, 6, 3]] = np.arange(256)[:, None] >> np.arange(8) & 1
+    return np.array([ndimage.label(square.reshape(3, 3), np.ones((3, 3)))[1] for square in squares])
+
+
 def _trace(mask: np.ndarray) -> list[Chain]:
-    points = np.argwhere(skeletonize(mask, method="lee"))  # Zhang's method can eat up a diagonal vessel
+    points = thinned(mask)
     links = _links(points, mask.shape[1])
     if not links.nnz:
         return []
-    radii = _radii(mask, points)
     is_node = np.diff(links.indptr) != 2
     _, piece = csgraph.connected_components(links, directed=False)
     first_of_piece = np.unique(piece, return_index=True)[1]
     is_node[first_of_piece[np.bincount(piece, is_node) == 0]] = True  # a ring needs a node to start from
-
-    # Only pixels between nodes are walked, and each has exactly two neighbours.
-    neighbours, starts, stops = links.indices.tolist(), links.indptr.tolist(), is_node.tolist()
-    chains, arrived = [], set()
-    for node in np.flatnonzero(is_node).tolist():
-        for step in neighbours[starts[node] : starts[node + 1]]:
-            if (node, step) not in arrived:
-                path = [node, step]
-                while not stops[path[-1]]:
-                    one, other = neighbours[starts[path[-1]] : starts[path[-1]] + 2]
-                    path.append(other if one == path[-2] else one)
-                arrived.add((path[-1], path[-2]))
-                chains.append(Chain(node, path[-1], points[path].astype(float), radii[path]))
-    return chains
+    path, ends = kernels.walk(links.indptr, links.indices, is_node)
+    radii = kernels.distances_to_ground(mask, points)[path] - 0.5
+    places = points[path].astype(float)
+    return [
+        Chain(int(path[start]), int(path[stop - 1]), places[start:stop], radii[start:stop])
+        for start, stop in pairwise([0, *ends.tolist()])
+    ]
 
 
 def _links(points: np.ndarray, width: int) -> sparse.csr_array:
@@ -142,9 +151,3 @@ def _links(points: np.ndarray, width: int) -> sparse.csr_array:
     own = np.nonzero(others >= 0)[0]
     one_way = sparse.csr_array((np.ones(len(own)), (own, others[others >= 0])), shape=(len(points),) * 2)
     return (one_way + one_way.T).tocsr()
-
-
-def _radii(mask: np.ndarray, points: np.ndarray) -> np.ndarray:
-    padded = np.pad(mask, 1)
-    shore = np.argwhere(ndimage.binary_dilation(padded) & ~padded) - 1
-    return KDTree(shore, balanced_tree=False).query(points)[0] - 0.5

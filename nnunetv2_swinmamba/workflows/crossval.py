@@ -1,6 +1,5 @@
 """From a converted data set to a row of the paper's table."""
 
-import logging
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -8,7 +7,6 @@ from typing import Any
 
 import numpy as np
 import torch
-from nnunetv2.utilities.find_objects import recursive_find_trainer_class_by_name
 from nnunetv2.utilities.plans_handling.plans_handler import PlansManager
 from PIL import Image
 
@@ -25,15 +23,12 @@ from nnunetv2_swinmamba.files.nnunet_folders import find_dataset, nnunet_root
 from nnunetv2_swinmamba.files.splits import SPLITS_FILE, read_splits
 from nnunetv2_swinmamba.inference.segmenter import Segmenter
 from nnunetv2_swinmamba.models.settings import parse_settings
-from nnunetv2_swinmamba.training import presets
 from nnunetv2_swinmamba.training.guards.data import current_digests, raw_files
 from nnunetv2_swinmamba.training.guards.experiment import check_same_experiment, record_data
 from nnunetv2_swinmamba.training.guards.folds import checked_fold, current_folds
 from nnunetv2_swinmamba.training.guards.safe_trainer import SafeTrainer
 from nnunetv2_swinmamba.training.plans import STOCK_PLANS, overrides_of, plans_path, read_plans, write_plans
-from nnunetv2_swinmamba.workflows.nnunet_steps import plan_and_preprocess, train_fold
-
-logger = logging.getLogger(__name__)
+from nnunetv2_swinmamba.workflows.nnunet_steps import plan_and_preprocess, train_only, trainer_named
 
 
 def cross_validate(
@@ -48,7 +43,10 @@ def cross_validate(
     raw = find_dataset("nnUNet_raw", dataset_id)
     results = nnunet_root("nnUNet_results") / raw.name / f"{trainer}__{plans}__2d"
     preprocessed = nnunet_root("nnUNet_preprocessed") / raw.name
-    _check_request(raw, trainer, plans, overrides)
+    is_ours = issubclass(trainer_named(trainer), SafeTrainer)
+    if not is_ours:
+        _refuse_unread_settings(trainer, overrides)
+    _check_request(raw, plans, overrides)
     for name in (DATASET_FILE, SPLITS_FILE, f"{STOCK_PLANS}.json", f"{plans}.json"):
         for file in filter(Path.exists, (raw / name, preprocessed / name)):
             resave_as_plain_json(file)
@@ -59,7 +57,7 @@ def cross_validate(
     planned = PlansManager(read_plans(plans_file))
     digests = current_digests(preprocessed, planned, "2d")
     fold_count = _check_folds(preprocessed, digests)
-    if not _is_ours(trainer):  # ours do this themselves
+    if not is_ours:  # ours do this themselves
         _refuse_unread_settings(trainer, overrides_of(planned.get_configuration("2d").configuration))
         with locked(results, wait=True):
             check_same_experiment(results, preprocessed, digests)
@@ -67,7 +65,10 @@ def cross_validate(
 
     masks = {}
     for fold in range(fold_count):
-        folder = train_fold(dataset_id, fold, trainer, plans, device)
+        trained = train_only(dataset_id, fold, trainer, plans, device)
+        folder = Path(trained.output_folder)
+        if not (folder / "validation" / "summary.json").exists():
+            trained.perform_actual_validation()
         masks[fold] = _predict_held_out(folder, raw, checked_fold(preprocessed, digests, fold).val, device)
     evaluation = evaluate_folds(masks, raw / "labelsTr")
     return evaluation, write_report(
@@ -76,21 +77,24 @@ def cross_validate(
 
 
 def _predict_held_out(fold: Path, raw: Path, cases: Sequence[str], device: torch.device) -> Path:
-    """The folder with the masks that `swinmamba predict` gives, or nnU-Net's if that cannot use the model."""
-    files_of, folder = raw_files(raw), fold / "predicted"
+    """The folder with the masks that `swinmamba predict` gives."""
+    files_of = raw_files(raw)
+    folder = fold / "predicted"
     try:
         segmenter = Segmenter.load(fold, device=device)
-        for case in cases:
-            mask = segmenter(read_channel_files(files_of[case][:-1]))
-            with draft_of(folder / f"{case}.png") as draft:
-                Image.fromarray(mask.astype(np.uint8)).save(draft)
     except InputError as error:
-        logger.warning("%s. So nnU-Net's own masks are scored, without the connection step.", error)
-        return fold / "validation"
+        raise InputError(
+            f"{error}. To score nnU-Net's own masks, train the folds with nnUNetv2_train, and give each "
+            "one's validation folder to `swinmamba evaluate`."
+        ) from error
+    for case in cases:
+        mask = segmenter(read_channel_files(files_of[case][:-1]))
+        with draft_of(folder / f"{case}.png") as draft:
+            Image.fromarray(mask.astype(np.uint8)).save(draft)
     return folder
 
 
-def _check_request(raw: Path, trainer: str, plans: str, overrides: Mapping[str, Any]) -> None:
+def _check_request(raw: Path, plans: str, overrides: Mapping[str, Any]) -> None:
     dataset = read_dataset_json(raw)
     has_plain_classes = "ignore" not in dataset.labels and all(
         isinstance(value, int) for value in dataset.labels.values()
@@ -102,22 +106,9 @@ def _check_request(raw: Path, trainer: str, plans: str, overrides: Mapping[str, 
         )
     if (raw / SPLITS_FILE).exists():
         read_splits(raw / SPLITS_FILE)
-    if not _is_ours(trainer):
-        _refuse_unread_settings(trainer, overrides)
     if overrides and plans == STOCK_PLANS:
         raise InputError("Settings need plans of their own: add --plans NAME.")
     parse_settings(overrides)
-
-
-def _is_ours(trainer: str) -> bool:
-    try:
-        return trainer in presets.__all__ or issubclass(
-            recursive_find_trainer_class_by_name(trainer), SafeTrainer
-        )
-    except RuntimeError:
-        raise InputError(
-            f"nnU-Net knows no trainer {trainer}. Ours are {', '.join(presets.__all__)}."
-        ) from None
 
 
 def _refuse_unread_settings(trainer: str, overrides: Mapping[str, Any]) -> None:

@@ -17,19 +17,21 @@ from nnunetv2_swinmamba.evaluation.results import Evaluation
 from nnunetv2_swinmamba.evaluation.scoring import evaluate_folders
 from nnunetv2_swinmamba.files.images import read_image, to_display
 from nnunetv2_swinmamba.files.masks import read_mask
-from nnunetv2_swinmamba.inference.batch import predict_files
 from nnunetv2_swinmamba.inference.segmenter import Segmenter
 from nnunetv2_swinmamba.training.plans import write_plans
 from nnunetv2_swinmamba.workflows.nnunet_steps import (
     counting_epochs,
     nnunet_inside,
     plan_and_preprocess,
-    train_fold,
+    train_only,
 )
+from nnunetv2_swinmamba.workflows.predicting import Request, predict_files
 from nnunetv2_swinmamba.workflows.synthetic import write_angiograms
 
 PICTURE = "demo.png"
-_DATASET_ID, _SIDE, _LOG = 1, 128, "swinmamba-demo.log"
+_DATASET_ID = 1
+_SIDE = 128
+_LOG = "swinmamba-demo.log"
 _SCHEDULE = {"epochs": 5, "iterations": 50, "batch_size": 1, "validation_iterations": 2}
 
 
@@ -57,9 +59,10 @@ def run_demo(folder: Path, device: torch.device, announce: Callable[[str], None]
         write_plans(_DATASET_ID, "demo", _SCHEDULE)
         announce(f"3/4 Training on {device} (the first run also compiles the kernels)")
         with counting_epochs(log, _SCHEDULE["epochs"]):
-            model = train_fold(_DATASET_ID, 0, "nnUNetTrainerSWinMamba", "demo", device)
+            trainer = train_only(_DATASET_ID, 0, "nnUNetTrainerSWinMamba", "demo", device)
         announce("4/4 Segmenting unseen images")
-        predict_files(Segmenter.load(model, device=device), [images], folder / "predictions")
+        segmenter = Segmenter.load(trainer.output_folder, device=device)
+        predict_files(segmenter, [images], folder / "predictions", Request())
     masks = folder / "predictions" / "masks"
     evaluation = evaluate_folders(masks, labels, images=images)
     write_report(evaluation, folder / "report", "SWinMamba demo")

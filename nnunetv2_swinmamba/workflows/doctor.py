@@ -10,13 +10,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from nnunetv2_swinmamba.errors import BackendError
+from nnunetv2_swinmamba.files.nnunet_folders import VARIABLES
 
 if TYPE_CHECKING:
     import torch
 
 REQUIRED_PACKAGES = ("nnunetv2-swinmamba", "nnunetv2", "torch", "numba")
 OPTIONAL_PACKAGES = ("triton", "mamba-ssm", "causal-conv1d")
-PATH_VARIABLES = ("nnUNet_raw", "nnUNet_preprocessed", "nnUNet_results")
 REINSTALL = "Install nnunetv2-swinmamba again with pip, in the environment that runs nnU-Net."
 
 
@@ -55,7 +55,7 @@ def devices() -> Iterator[Finding]:
 
 
 def paths() -> Iterator[Finding]:
-    for variable in PATH_VARIABLES:
+    for variable in VARIABLES:
         value = os.environ.get(variable)
         if not value:
             yield Finding("note", variable, f"Not set. nnU-Net's commands need it: export {variable}=FOLDER")
@@ -115,9 +115,8 @@ def backends() -> Iterator[Finding]:
 def _torch_devices() -> list["torch.device"]:
     import torch
 
-    cards = [
-        f"cuda:{index}" for index in range(torch.cuda.device_count() if torch.cuda.is_available() else 0)
-    ]
+    count = torch.cuda.device_count() if torch.cuda.is_available() else 0
+    cards = [f"cuda:{index}" for index in range(count)]
     apple = ["mps"] if torch.backends.mps.is_available() else []
     return [torch.device(name) for name in ("cpu", *apple, *cards)]
 

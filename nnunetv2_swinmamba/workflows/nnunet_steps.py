@@ -4,25 +4,31 @@ import io
 import os
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager, redirect_stdout
+from contextlib import AbstractContextManager, contextmanager, nullcontext, redirect_stdout
 from pathlib import Path
 from typing import Any, TextIO
+from unittest.mock import patch
 
 import torch
 from joblib import cpu_count
 from nnunetv2.experiment_planning import plan_and_preprocess_api as planning
-from nnunetv2.run.run_training import get_trainer_from_args, maybe_load_checkpoint, run_training
+from nnunetv2.run.run_training import maybe_load_checkpoint
+from nnunetv2.utilities.find_objects import recursive_find_trainer_class_by_name
 from tqdm import tqdm
 
 from nnunetv2_swinmamba.errors import InputError
 from nnunetv2_swinmamba.files.dataset_json import DATASET_FILE, read_dataset_json
-from nnunetv2_swinmamba.files.nnunet_folders import find_dataset
-from nnunetv2_swinmamba.training.cpu import augmentation_workers
+from nnunetv2_swinmamba.files.json_files import read_json
+from nnunetv2_swinmamba.files.nnunet_folders import VARIABLES, find_dataset
+from nnunetv2_swinmamba.files.splits import SPLITS_FILE
+from nnunetv2_swinmamba.training import presets
+from nnunetv2_swinmamba.training.cpu import augmentation_workers, without_process_pools
 from nnunetv2_swinmamba.training.guards.data import raw_files
 from nnunetv2_swinmamba.training.guards.folds import current_folds
 from nnunetv2_swinmamba.training.plans import STOCK_PLANS, plans_path
 
-_MOST_WORKERS, _CASES_WORTH_A_WORKER = 8, 100
+_MOST_WORKERS = 8
+_CASES_WORTH_A_WORKER = 100
 
 
 def plan_and_preprocess(dataset_id: int) -> None:
@@ -38,28 +44,26 @@ def plan_and_preprocess(dataset_id: int) -> None:
         return
     if (present := len(raw_files(raw))) != cases:
         raise InputError(f"{raw / DATASET_FILE} says that there are {cases} cases, but {present} were found.")
-    if plans:  # nnU-Net's planner would stop at folds that differ, without saying why
+    # nnU-Net's planner would stop at folds that differ, without saying why.
+    if plans and (raw / SPLITS_FILE).exists():
         current_folds(plans.parent, raw_files(raw))
     workers = min(cpu_count(), _MOST_WORKERS, 1 + cases // _CASES_WORTH_A_WORKER)
-    planning.extract_fingerprints([dataset_id], num_processes=workers, verbose=False)
-    with augmentation_workers(workers):  # the planner takes that number for its threads, and fails on 0
+    # The planner takes the augmentation's number for its threads, and fails on 0.
+    with augmentation_workers(workers), without_process_pools() if workers == 1 else nullcontext():
+        planning.extract_fingerprints([dataset_id], num_processes=workers, verbose=False)
         planning.plan_experiments([dataset_id])
-    planning.preprocess([dataset_id], configurations=["2d"], num_processes=[workers])
+        planning.preprocess([dataset_id], configurations=["2d"], num_processes=[workers])
 
 
-def train_fold(dataset_id: int, fold: int, trainer: str, plans: str, device: torch.device) -> Path:
-    """Starts, continues or skips the fold, as it needs. Returns its results folder."""
-    # Built even for a finished fold, since that is when our trainers compare the plans with the results.
-    folder = Path(
-        get_trainer_from_args(str(dataset_id), "2d", fold, trainer, plans, True, device).output_folder
-    )
-    trained = (folder / "checkpoint_final.pth").exists()
-    if not (trained and (folder / "validation" / "summary.json").exists()):
-        run_training(
-            str(dataset_id), "2d", fold, trainer, plans, only_run_validation=trained, device=device,
-            continue_training=not trained,
-        )  # fmt: skip
-    return folder
+def trainer_named(name: str) -> Any:
+    """The class. Only others' need nnU-Net's search, which imports all its trainers and narrates that."""
+    if name in presets.__all__:
+        return getattr(presets, name)
+    try:
+        return recursive_find_trainer_class_by_name(name)
+    except RuntimeError:
+        ours = ", ".join(presets.__all__)
+        raise InputError(f"nnU-Net knows no trainer {name}. Ours are {ours}.") from None
 
 
 def train_only(
@@ -70,11 +74,19 @@ def train_only(
     device: torch.device,
     start: Path | None = None,
 ) -> Any:
-    """Like `train_fold`, without nnU-Net's final validation. Returns the trainer.
+    """Starts, continues or skips the fold, without nnU-Net's final validation. Returns the trainer.
 
     A run that has no checkpoint yet begins with the weights at `start`.
     """
-    built = get_trainer_from_args(str(dataset_id), "2d", fold, trainer, plans, False, device)
+    folder = find_dataset("nnUNet_preprocessed", dataset_id)
+    planned = read_json(folder / f"{plans}.json") | {"continue_training": start is None}
+    # Built even for a finished fold, since that is when our trainers compare the plans with the results.
+    built = trainer_named(trainer)(planned, "2d", fold, read_json(folder / DATASET_FILE), device)
+    if device.type == "cuda":
+        # nnU-Net has put card 0 in its place, but nothing lies on it yet.
+        built.device = torch.device("cuda", device.index or 0)
+        torch.cuda.set_device(built.device)
+        torch.backends.cudnn.benchmark = True  # as nnUNetv2_train does
     has_begun = any(Path(built.output_folder).glob("checkpoint_*.pth"))
     maybe_load_checkpoint(built, has_begun, False, str(start) if start and not has_begun else None)
     if not Path(built.output_folder, "checkpoint_final.pth").exists():
@@ -82,19 +94,13 @@ def train_only(
     return built
 
 
-@contextmanager
-def nnunet_inside(folder: Path) -> Iterator[None]:
+def nnunet_inside(folder: Path) -> AbstractContextManager[Any]:
     """nnU-Net's three folders lie in this one until the block ends, whatever the user's variables say."""
-    before = dict(os.environ)
-    for variable in ("nnUNet_raw", "nnUNet_preprocessed", "nnUNet_results"):
+    variables = {"nnUNet_compile": "false"}  # compiling would take longer than a short run
+    for variable in VARIABLES:
         (folder / variable).mkdir(parents=True, exist_ok=True)
-        os.environ[variable] = str(folder.resolve() / variable)
-    os.environ["nnUNet_compile"] = "false"  # noqa: SIM112 - compiling would take longer than a short run
-    try:
-        yield
-    finally:
-        os.environ.clear()
-        os.environ.update(before)
+        variables[variable] = str(folder.resolve() / variable)
+    return patch.dict(os.environ, variables)
 
 
 @contextmanager

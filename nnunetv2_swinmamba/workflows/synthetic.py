@@ -28,18 +28,15 @@ def generate_angiogram(rng: np.random.Generator, side: int) -> tuple[np.ndarray,
                     (position, heading + rng.choice([-1, 1]) * rng.uniform(0.6, 1.2), 0.7 * radius)
                 )
     ground = gaussian_filter(rng.normal(size=thickness.shape), side / 12)
-    image = (
-        150
-        + 20 * ground / ground.std()
-        - 20 * gaussian_filter(thickness, 0.8)
-        + rng.normal(0, 9, ground.shape)
-    )
+    lighting = 150 + 20 * ground / ground.std()
+    image = lighting - 20 * gaussian_filter(thickness, 0.8) + rng.normal(0, 9, ground.shape)
     return image.clip(0, 255).astype(np.uint8), thickness > 0
 
 
 def write_angiograms(folder: Path, count: int, side: int, seed: int) -> tuple[Path, Path]:
     """Returns the folders of images and of labels."""
-    rng, images, labels = np.random.default_rng(seed), folder / "images", folder / "labels"
+    rng = np.random.default_rng(seed)
+    images, labels = folder / "images", folder / "labels"
     images.mkdir(parents=True)
     labels.mkdir()
     for number in range(count):

@@ -33,7 +33,7 @@ def test_a_data_set_has_a_row_only_with_all_its_folds_which_count_alike(tmp_path
         write_scores(tmp_path / f"chase-fold{fold}.csv", dice, "x" * len(dice))
     write_scores(tmp_path / "dca1-fold0.csv", [0.7], "x")
     (row,) = table_rows("accuracy.py", "--scores", tmp_path)[2:]
-    assert row.startswith("| CHASE-DB1 | 0.6000, 0.5000, 0.2500 | 0.200, 0.000, 0.000 |")
+    assert row.startswith("| CHASE-DB1 | 0.600 | 0.500 | 0.250 | 0.200 |")
 
 
 def test_differences_are_paired_and_resampled_by_group(tmp_path):
@@ -41,7 +41,7 @@ def test_differences_are_paired_and_resampled_by_group(tmp_path):
     write_scores(tmp_path / "arcade-none-seed0.csv", (1.0, 0.5, 0.8), "xxy")
     write_scores(tmp_path / "arcade-none-seed1.csv", (0.8, 0.5, 0.8), "xxy")
     row = table_rows("ablation.py", "--scores", tmp_path)[-1].replace("-0.0000", "+0.0000")
-    assert row.endswith("| 4.5 | 0.7333, 0.5000, 0.2500 | 0.767, 0.700 | +0.1000 (+0.0000 to +0.3000) |")
+    assert row.endswith("| 4.5 | 0.733 | +0.1000 | +0.0000 to +0.3000 |")
 
 
 def test_the_default_run_counts_as_the_first_seed_of_its_own_schedule_only(tmp_path):
@@ -49,4 +49,4 @@ def test_the_default_run_counts_as_the_first_seed_of_its_own_schedule_only(tmp_p
     write_scores(tmp_path / "arcade-long-full-seed1.csv", (0.6, 0.6), "xy")
     header, _, row = table_rows("ablation.py", "--scores", tmp_path)
     assert header.startswith("| 24 epochs |")
-    assert "| 0.7000, 0.5000, 0.2500 | 0.800, 0.600 |" in row
+    assert "| 4.5 | 0.700 |" in row

@@ -160,10 +160,9 @@ def test_the_next_conversion_clears_what_a_kill_left(own, nnunet_folders, tmp_pa
     left = [
         pillow(tmp_path / folder / "a.png", grey_picture()).parent
         for folder in (
-            "nnUNet_raw/.converting-a1b2c3d4",
             "nnUNet_raw/.swinmamba-draft-a1b2c3d4",
-            "nnUNet_preprocessed/.replaced-a1b2c3d4",
-            "new/.converting-a1b2c3d4",
+            "nnUNet_preprocessed/.swinmamba-draft-a1b2c3d4",
+            "new/.swinmamba-draft-a1b2c3d4",
         )
     ]
     convert_own(own)
@@ -189,7 +188,7 @@ def test_every_bad_file_is_named_and_the_old_data_set_stays(own, trained, tmp_pa
     before = snapshot(tmp_path)
     message = convert_own(own, "--overwrite", fails=True)
     assert all(
-        part in message for part in ("p0_L_mask.png is 56×30", "p1_L.bmp", "p1_L_mask.png", "p2_L.bmp")
+        part in message for part in ("p0_L_mask.png: is 56×30", "p1_L.bmp", "p1_L_mask.png", "p2_L.bmp")
     )
     assert snapshot(tmp_path) == before
 

@@ -78,7 +78,7 @@ def test_every_bad_file_is_named_at_once(save_line, refusal):
     Path("labels/cut.png").write_bytes(Path("labels/cut.png").read_bytes()[:45])
     message = refusal("out", "labels", "--images", "photos", "--json", "scores.json", "--report", "report")
     assert "stray.png: no reference" in message
-    assert "small.png is 20×16 pixels" in message
+    assert "small.png: is 20×16 pixels" in message
     assert "photo.png is 30×16 pixels" in message
     assert "cut.png: is truncated" in message
     assert "good" not in message
@@ -164,9 +164,7 @@ def test_black_on_white_masks_score_as_the_clean_ones(save_line, evaluate):
     assert dice_by_case(evaluate("out", "labels")[0]) == {"a": 0.4}
 
 
-def test_a_case_that_memory_does_not_suffice_for_is_named_and_the_others_are_scored(
-    save_line, refusal, monkeypatch
-):
+def test_a_case_that_memory_does_not_suffice_for_is_named(save_line, refusal, monkeypatch):
     for folder in ("out", "labels"):
         save_line(f"{folder}/huge.png", shape=(99, 99))
         save_line(f"{folder}/small.png")
@@ -176,5 +174,4 @@ def test_a_case_that_memory_does_not_suffice_for_is_named_and_the_others_are_sco
 
     monkeypatch.setattr("nnunetv2_swinmamba.evaluation.metrics.skeletonize", skeletonize)
     assert "huge.png: there is not enough memory" in refusal("out", "labels", "--json", "scores.json")
-    scores = json.loads(Path("scores.json").read_text())
-    assert (dice_by_case(scores), scores["not_scored_for_lack_of_memory"]) == ({"small": 1}, ["huge"])
+    assert not Path("scores.json").exists()

@@ -106,11 +106,11 @@ def test_names_stay_text_in_the_page_and_the_csv(save_line, evaluate):
 @pytest.mark.parametrize(
     ("prefix", "names"),
     [
-        ("'", ["007", "1e5", "1-2", "+1", "-1", "@SUM(A1)", "\t=1", " =1", "TRUE", "MAR1", "Sept-2", "'a"]),
-        ("", ["Image_01L", "case1", "marker_1", "été", "01_h", "/data/1.png"]),
+        ("'", ["=1", "+1", "-1", "@SUM(A1)", "\t=1", " =1", "＝1"]),
+        ("", ["Image_01L", "561", "007", "1-2", "MAR1", "été", "01_h", "/data/1.png"]),
     ],
 )
-def test_only_names_that_a_spreadsheet_would_change_are_marked(tmp_path, prefix, names):
+def test_only_names_that_a_spreadsheet_would_run_are_marked(tmp_path, prefix, names):
     write_csv(
         tmp_path / "a.csv", [{"case": name, "difference": -0.5} for name in names], ["case", "difference"]
     )

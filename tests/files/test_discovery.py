@@ -1,5 +1,5 @@
 import zipfile
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 
 import pytest
 
@@ -86,3 +86,9 @@ def test_a_zip_over_the_limit_is_refused_from_its_directory(tmp_path):
         archive.filelist[0].file_size = 11 * 10**9
     with pytest.raises(InputError, match="limit of 10 GB"), unpacked(tmp_path / "a.zip"):
         pass
+
+
+def test_inputs_on_two_drives_get_names(monkeypatch):
+    monkeypatch.setattr("nnunetv2_swinmamba.files.names.absolute", PureWindowsPath)
+    paths = [PureWindowsPath(path) for path in ("C:/p/OD.png", "D:/p/OD.png", "//nas/eyes/OS.png")]
+    assert list(output_names(paths).values()) == ["C_p_OD", "D_p_OD", "OS"]

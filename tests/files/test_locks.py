@@ -47,6 +47,14 @@ def test_owners_that_wait_take_turns(tmp_path):
     assert (tmp_path / "count").read_text() == "100"
 
 
+def test_a_draft_folder_has_ordinary_permissions(tmp_path):
+    """On Windows, what is made in a private folder stays private when it moves out."""
+    (tmp_path / "ordinary").mkdir()
+    with draft_of(tmp_path / "a") as draft:
+        assert draft.parent.stat().st_mode == (tmp_path / "ordinary").stat().st_mode
+        draft.touch()
+
+
 def test_a_failed_write_leaves_the_old_file(tmp_path):
     write_atomically(tmp_path / "a", "old")
     with pytest.raises(KeyboardInterrupt), draft_of(tmp_path / "a") as draft:

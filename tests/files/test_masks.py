@@ -4,7 +4,7 @@ from PIL import Image
 from saved_forms import GREY_PICTURE, grey_picture, pillow, vessel_mask, with_palette
 
 from nnunetv2_swinmamba.errors import InputError
-from nnunetv2_swinmamba.files.masks import read_field_of_view, read_mask
+from nnunetv2_swinmamba.files.masks import mask_in, read_field_of_view, read_mask
 
 MASK = vessel_mask()
 WHITE_ON_BLACK = MASK * np.uint8(255)
@@ -76,7 +76,7 @@ def test_a_mask_of_one_value(tmp_path, value, expected):
 @pytest.mark.parametrize("region", [np.s_[26:38, 4:18], np.s_[34, 2:32]], ids=["patch", "thin line"])
 @pytest.mark.parametrize(
     ("ground", "second", "vessel"),
-    [(0, 1, 2), (0, 100, 255), (0, 128, 255), (0, 1, 255), ((0, 0, 0), (0, 0, 255), (255, 0, 0))],
+    [(0, 1, 2), (0, 100, 255), (0, 128, 255), (0, 2, 255), ((0, 0, 0), (0, 0, 255), (255, 0, 0))],
 )
 def test_several_classes_are_refused_with_their_values(tmp_path, ground, second, vessel, region):
     classes = painted(vessel, ground)
@@ -123,3 +123,23 @@ def test_a_field_of_view_is_its_bright_part(tmp_path):
         np.testing.assert_array_equal(read_field_of_view(pillow(tmp_path / "a.png", inside)), inside)
     with pytest.raises(InputError, match="dark on white"):
         read_field_of_view(pillow(tmp_path / "a.png", DISTANCE > 29))
+
+
+def test_strokes_of_a_label_editor_are_named_even_along_a_vessels_edge(tmp_path):
+    mask = np.zeros((40, 40), np.uint8)
+    mask[10:15] = 255
+    mask[15] = 1
+    Image.fromarray(mask).save(tmp_path / "a.png")
+    with pytest.raises(InputError, match="strokes of the value 1"):
+        read_mask(tmp_path / "a.png")
+
+
+@pytest.mark.parametrize("paint", [(1, 1, 1, 255), (7, 7, 7, 255), (0, 0, 200, 255)])
+def test_any_stroke_in_a_mask_of_ours_is_vessel_and_what_is_erased_is_not(paint):
+    frame = np.full((40, 40, 4), (0, 0, 0, 255), np.uint8)
+    frame[5:35] = 255
+    frame[0, :3] = paint
+    frame[20, :, 3] = 0
+    expected = np.zeros((40, 40), bool)
+    expected[5:20] = expected[21:35] = expected[0, :3] = True
+    assert np.array_equal(mask_in(frame, is_ours=True), expected)

@@ -7,12 +7,15 @@ import tempfile
 from contextlib import contextmanager
 from pathlib import Path
 
+import numpy as np
 import pytest
 from click.testing import CliRunner
+from PIL import Image
 
 from nnunetv2_swinmamba.cli import main
 
 VARIABLES = ("nnUNet_raw", "nnUNet_preprocessed", "nnUNet_results")
+STORED = Path(__file__).parents[1] / "stored"
 TRAINER = "nnUNetTrainerSWinMamba"
 MODEL = Path("nnUNet_results/Dataset001_Trees", f"{TRAINER}__tiny__2d")
 TINY = {
@@ -84,3 +87,21 @@ def files_limited_to(size):
 def read_table(path):
     with path.open(encoding="utf-8-sig", newline="") as file:
         return list(csv.DictReader(file))
+
+
+def by_image(folder):
+    """The rows of its images.csv."""
+    return {row["image"]: row for row in read_table(folder / "images.csv")}
+
+
+def contents(folder):
+    """Every file's bytes, by its place in the folder."""
+    return {str(path.relative_to(folder)): path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+def paint(mask, value=255, **options):
+    """A stroke across a PNG mask, saved in place."""
+    pixels = np.array(Image.open(mask))
+    pixels[len(pixels) // 2 : len(pixels) // 2 + 4, 20:-20] = value
+    Image.fromarray(pixels).save(mask, **options)
+    return pixels > 0

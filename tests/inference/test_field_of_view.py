@@ -3,7 +3,9 @@ import io
 import numpy as np
 import pytest
 from PIL import Image, ImageDraw
+from scipy import ndimage
 from skimage import data
+from skimage.measure import label
 
 from nnunetv2_swinmamba.errors import InputError
 from nnunetv2_swinmamba.inference.field_of_view import find_field, whole_frame
@@ -37,7 +39,17 @@ def surrounded(values):
     return np.where((RETINA.max(-1) > 20)[..., None], RETINA, values).astype(np.uint8)
 
 
+def turned(image, fill):
+    return np.asarray(
+        Image.fromarray(image).rotate(10, Image.Resampling.BILINEAR, True, fillcolor=(fill,) * 3)
+    )
+
+
 FORMS = {
+    "grey surround, turned on black": (lambda: turned(surrounded(55)[80:-80], 0), 1),
+    "grey surround, turned on white": (lambda: turned(surrounded(55), 255), 1),
+    "white surround, turned on black": (lambda: turned(surrounded(255)[80:-80], 0), 1),
+    "black surround, turned on grey": (lambda: turned(RETINA[80:-80], 128), 1),
     "as it is": (lambda: RETINA, 1),
     "small": (lambda: resized(RETINA, 300, 300), 300 / 706),
     "large": (lambda: resized(RETINA, 4000, 4000), 4000 / 706),
@@ -125,3 +137,31 @@ def test_a_crop_is_seen_whole_at_the_given_scale():
 def test_an_impossible_diameter_is_refused(diameter):
     with pytest.raises(InputError, match="does not suit"):
         whole_frame(RETINA[:200, :300], diameter)
+
+
+@pytest.mark.parametrize("width", [9, 10, 13, 24])
+def test_a_shrunk_vessel_comes_back_as_wide_as_it_was(width):
+    rows, columns = np.indices((400, 400))
+    vessel = np.abs(0.6 * rows - 0.8 * columns + 40.3) < width / 2
+    view = FieldView(whole_frame(vessel, 400), vessel.shape, 125)
+    shares = view.shares_to_model(vessel)
+    assert shares.mean() == pytest.approx(vessel.mean(), rel=0.05)
+    mask, added = view.mask_to_image(shares > 0.5, shares)
+    assert mask.sum() == pytest.approx(vessel.sum(), rel=0.02)
+    assert (mask != (view.to_image(shares) > 0.5)).sum() < 0.01 * mask.sum()
+    assert not added.any()
+
+
+@pytest.mark.parametrize("side", [170, 333, 1000])
+def test_enlarging_keeps_bridges_and_leaves_dropped_islands_out(side):
+    probabilities = np.zeros((100, 100), np.float32)
+    probabilities[8:12, 5:21] = probabilities[58:62, 69:95] = 0.9
+    connected = probabilities > 0.5
+    bridge = np.arange(11, 59), np.arange(21, 69)
+    probabilities[bridge], connected[bridge] = 0.2, True
+    probabilities[80:83, 10:13] = 0.8
+    view = FieldView(whole_frame(np.zeros((side, side)), side), (side, side), 100)
+    mask, added = view.mask_to_image(connected, probabilities)
+    assert label(mask).max() == 1
+    assert not ndimage.binary_erosion(added).any()
+    assert added.any(1).sum() == pytest.approx(0.48 * side, rel=0.05)

@@ -13,9 +13,10 @@ from PIL import Image
 from saved_forms import turned, with_palette
 
 from nnunetv2_swinmamba import Segmenter
-from nnunetv2_swinmamba.inference.drawing import overlay, windows_in_image
 from nnunetv2_swinmamba.inference.view import View
+from nnunetv2_swinmamba.inference.windows import windows_in_image
 from nnunetv2_swinmamba.models import loading as models
+from nnunetv2_swinmamba.results.pictures import overlay
 
 CHECKPOINT = "fold_0/checkpoint_final.pth"
 
@@ -36,7 +37,8 @@ def edit_checkpoint(model, edit):
 
 def test_every_kind_of_result_is_written(model, unseen, tmp_path):
     out = tmp_path / "out"
-    assert "fold 0 of" in swinmamba("predict", unseen, "-m", model, "-o", out, "--probabilities", "--windows")
+    options = "--probabilities", "--windows", "--overlays", "full"
+    assert "model (fold 0)" in swinmamba("predict", unseen, "-m", model, "-o", out, *options)
     for kind in ("masks", "overlays", "probabilities", "windows"):
         assert names(out / kind) == names(unseen)
     mask, probabilities = Segmenter.load(model).segment(pixels(unseen / "tree00.png"))
@@ -45,10 +47,10 @@ def test_every_kind_of_result_is_written(model, unseen, tmp_path):
     np.testing.assert_allclose(pixels(out / "probabilities/tree00.png") / 65535, probabilities, atol=1e-5)
     assert np.array_equal(np.ptp(pixels(out / "overlays/tree00.png"), axis=2) > 0, mask)
     assert np.ptp(pixels(out / "windows/tree00.png"), axis=2).any()
-    record = json.loads((out / "prediction.json").read_text())
-    assert record["model"]["folds"] == ["0"]
-    assert record["versions"]["torch"] == torch.__version__.partition("+")[0]
-    assert record["masks"]["tree00.png"] == str(unseen / "tree00.png")
+    record = json.loads((out / "records/tree00.json").read_text())
+    assert record["run"]["model"]["folds"] == ["0"]
+    assert record["run"]["versions"]["torch"] == torch.__version__.partition("+")[0]
+    assert record["source"] == str(unseen / "tree00.png")
 
 
 def test_windows_are_drawn_where_the_network_samples(model):
@@ -85,9 +87,9 @@ def test_a_bad_file_is_named_and_the_others_are_finished(model, unseen, tmp_path
     assert names(tmp_path / "out/masks") == ["tree00.png", "tree01.png"]
 
 
-def test_an_oversized_image_is_refused_before_any_model_is_loaded(tmp_path):
+def test_an_oversized_image_is_refused_by_its_header(model, tmp_path):
     (tmp_path / "huge.pgm").write_bytes(b"P5 11000 10000 255\n")
-    output = swinmamba("predict", tmp_path / "huge.pgm", "-m", "absent", "-o", tmp_path / "out", fails=True)
+    output = swinmamba("predict", tmp_path / "huge.pgm", "-m", model, "-o", tmp_path / "out", fails=True)
     assert "huge.pgm: 11000×10000 pixels is over the limit" in output
 
 
@@ -154,7 +156,7 @@ def test_an_export_predicts_alike_without_unpickling(model, unseen, tmp_path, mo
 def test_an_export_with_a_field_diameter_scales_what_it_is_given(model, unseen, tmp_path):
     image = pixels(unseen / "tree00.png")
     swinmamba("export", model, "-o", tmp_path / "round", "--field-diameter", 200)
-    assert "must be from" in swinmamba(
+    assert "greater than or equal to 100" in swinmamba(
         "export", model, "-o", tmp_path / "no", "--field-diameter", 0, fails=True
     )
     plain, scaling = Segmenter.load(model), Segmenter.load(tmp_path / "round", field_diameter=400)
@@ -275,6 +277,7 @@ def test_an_export_to_a_full_disk_says_so_and_can_be_repeated(model, tmp_path):
         {"field_diamter": 900},
         {"description": {}},
         {"connection": {"bridge": 1}},
+        {"outputs": [{"name": "disc", "role": "region"}]},
     ],
 )
 def test_a_fault_in_the_manifest_is_named(model, unseen, tmp_path, change):
@@ -307,4 +310,4 @@ def test_an_unfinished_run_predicts_on_request(model, unseen, tmp_path):
 def test_added_pixels_have_their_own_colour():
     mask = np.array([[False, True, True]])
     picture = overlay(np.zeros((1, 3), np.uint8), mask, np.array([[False, False, True]]))
-    assert picture.tolist() == [[[0, 0, 0], [0, 165, 165], [255, 0, 255]]]
+    assert np.asarray(picture).tolist() == [[[0, 0, 0], [0, 165, 165], [255, 0, 255]]]

@@ -47,9 +47,10 @@ def test_a_tiff_stack_has_the_spacing_and_never_replaces_the_users(model, frames
     stack = SimpleITK.ReadImage(path := tmp_path / "out/masks/run.tif")
     assert (stack.GetSize(), stack.GetSpacing()[:2]) == ((90, 100, 3), pytest.approx((0.2, 0.3)))
     assert "Masks measured in" in swinmamba("measure", path, tmp_path / "out", "-o", tmp_path / "measured")
-    assert "another --format" in swinmamba(*command, "png", "--overwrite", fails=True)
+    assert "other settings" in swinmamba(*command, "png", fails=True)
     Image.new("L", (3, 3)).save(path)
-    assert "not a result of ours" in swinmamba(*command, "tiff", fails=True)
+    assert "run.tif: is 3×3 pixels" in swinmamba(*command, "tiff", fails=True)
+    assert Image.open(path).size == (3, 3)
 
 
 @pytest.mark.parametrize("name", ["cut.nii", "cut.nii.gz", "cut.nrrd"])

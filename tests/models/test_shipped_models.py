@@ -5,6 +5,7 @@ import shipped
 import torch
 from commands import read_table, swinmamba
 from PIL import Image
+from public_data import avascular_zones
 from safetensors.torch import load_file
 from skimage import data
 from skimage.measure import label
@@ -12,6 +13,7 @@ from skimage.measure import label
 from nnunetv2_swinmamba import InputError, Segmenter, SWinMambaUNet
 from nnunetv2_swinmamba.evaluation.metrics import score_masks
 from nnunetv2_swinmamba.models.loading import SHIPPED_MODELS
+from nnunetv2_swinmamba.vessels.anatomy import ARTERY, VEIN
 
 NAMES = ["fundus", "octa", "coronary"]
 RETINA = np.asarray(Image.fromarray(data.retina()).reduce(2))
@@ -20,11 +22,9 @@ RETINA = np.asarray(Image.fromarray(data.retina()).reduce(2))
 @pytest.mark.parametrize("name", NAMES)
 def test_a_model_is_small_and_has_its_card(name):
     folder = SHIPPED_MODELS / name
-    assert sum(file.stat().st_size for file in folder.iterdir()) <= 7e6
-    (weights,) = folder.glob("*.safetensors")
-    assert {tensor.dtype for tensor in load_file(weights).values() if tensor.is_floating_point()} == {
-        torch.float16
-    }
+    assert sum(file.stat().st_size for file in folder.rglob("*")) <= 6e6
+    tensors = [tensor for file in folder.rglob("*.safetensors") for tensor in load_file(file).values()]
+    assert {tensor.dtype for tensor in tensors if tensor.is_floating_point()} == {torch.float16}
     assert "research use only" in (folder / "README.md").read_text(encoding="utf-8").lower()
 
 
@@ -70,7 +70,7 @@ def test_a_card_shows_the_committed_scores(name):
 @torch.no_grad()
 def test_the_fundus_weights_load_only_into_a_network_that_computes_what_they_learned():
     weights = load_file(SHIPPED_MODELS / "fundus/fold_all.safetensors")
-    shape = {"block_stages": (2, 3), "expand": 0.25}
+    shape = {"block_stages": (2, 3), "expand": 0.25, "body": "lean"}
     with pytest.raises(RuntimeError, match="trained with local_contrast=True"):
         SWinMambaUNet(3, 2, **shape).load_state_dict(weights, strict=False)
     network, images = SWinMambaUNet(3, 2, local_contrast=True, **shape), torch.randn(1, 3, 64, 64)
@@ -114,10 +114,35 @@ def test_a_picture_of_the_wrong_kind_is_refused_unless_forced_and_a_poor_one_com
     assert [row["status"] for row in (good, cat, poor)] == ["done", "refused", "doubtful"]
     assert float(poor["confidence"]) < float(good["confidence"])
     page = (tmp_path / "out/report.html").read_text(encoding="utf-8")
-    assert page.index("overlays/poor.png") < page.index("overlays/a%20good.png")
+    assert page.index("overlays/poor.jpg") < page.index("overlays/a%20good.jpg")
     assert not (tmp_path / "out/masks/cat.png").exists()
     swinmamba(*command, "--force")
     assert read_table(tmp_path / "out/images.csv")[1]["status"] == "doubtful"
     for name in ("octa", "coronary"):
         with pytest.raises(InputError, match="Use -m fundus"):
             Segmenter.load(name)(RETINA)
+
+
+def test_fundus_finds_the_anatomy_of_another_cameras_photograph():
+    segmenter = Segmenter.load("fundus")
+    anatomy, mirrored = segmenter.anatomy(RETINA), segmenter.anatomy(RETINA[:, ::-1])
+    np.testing.assert_allclose(np.argwhere(anatomy.disc).mean(0) / len(RETINA), (0.46, 0.155), atol=0.02)
+    np.testing.assert_allclose(np.divide(anatomy.fovea, len(RETINA)), (0.495, 0.5), atol=0.02)
+    classes, again = anatomy.artery_vein, mirrored.artery_vein[:, ::-1]
+    np.testing.assert_array_equal(classes > 0, segmenter(RETINA))
+    assert np.mean((classes == again)[(classes > 0) & (again > 0)]) > 0.8
+    assert RETINA[classes == ARTERY, 1].mean() > RETINA[classes == VEIN, 1].mean()  # veins are darker
+
+
+def test_a_crop_without_a_disc_gets_none():
+    anatomy = Segmenter.load("fundus", field_diameter=len(RETINA)).anatomy(RETINA[100:300, 300:550])
+    assert not anatomy.disc.any()
+    assert anatomy.fovea is None
+
+
+def test_octa_takes_scans_of_the_deep_plexus_and_finds_their_zone(real_data):
+    segmenter = Segmenter.load("octa")
+    for example in avascular_zones()[1::4]:
+        zone = segmenter.anatomy(example.image()).avascular_zone
+        assert score_masks(zone, example.label())["dice"] > 0.7
+    assert not segmenter.anatomy(shipped.rossa("test")[0].image()[:110]).avascular_zone.any()

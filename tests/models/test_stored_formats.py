@@ -2,17 +2,13 @@
 
 Each folder of `stored` is a small model trained briefly on generated images, as a results folder and
 exported, with the probabilities that its release gave for `image.png`. Version 1 is 0.1.0's,
-2 is 0.2.0's, 3 is 0.3.0's and 4 is 0.4.0's.
+2 is 0.2.0's, 3 is 0.3.0's, 4 is 0.4.0's and 5 is 0.5.0's, which is lean and exported with a layer.
 """
-
-import json
-import shutil
-from pathlib import Path
 
 import numpy as np
 import pytest
 import torch
-from commands import snapshot, swinmamba
+from commands import STORED
 
 from nnunetv2_swinmamba import Segmenter
 from nnunetv2_swinmamba.files.images import read_image
@@ -20,10 +16,8 @@ from nnunetv2_swinmamba.models.settings import recorded_settings
 from nnunetv2_swinmamba.training.muon import Muon
 from nnunetv2_swinmamba.training.optimisation import build_optimizer
 
-STORED = Path(__file__).parents[1] / "stored"
 
-
-@pytest.mark.parametrize("version", ["version1", "version2", "version3", "version4"])
+@pytest.mark.parametrize("version", ["version1", "version2", "version3", "version4", "version5"])
 @pytest.mark.parametrize("model", ["results", "exported"])
 def test_stored_models_give_their_probabilities(version, model):
     segmenter = Segmenter.load(STORED / version / model, device="cpu", tile_step=0.5, mirror=False)
@@ -34,7 +28,7 @@ def test_stored_models_give_their_probabilities(version, model):
 
 @pytest.mark.parametrize(
     ("version", "kind"),
-    [("version1", torch.optim.AdamW), ("version2", Muon), ("version3", Muon), ("version4", Muon)],
+    [("version1", torch.optim.AdamW), *((f"version{number}", Muon) for number in (2, 3, 4, 5))],
 )
 def test_a_stored_run_continues_with_its_own_optimiser(version, kind):
     results = STORED / version / "results"
@@ -54,17 +48,3 @@ def test_a_stored_run_continues_with_its_own_optimiser(version, kind):
     optimizer.step()
     steps = settings.epochs * settings.iterations
     assert {optimizer.state[weight]["step"].item() for weight in network.parameters()} == {steps + 1}
-
-
-def test_a_stored_output_folder_is_continued_and_scored(tmp_path, monkeypatch):
-    out = shutil.copytree(STORED / "version2/predicted", tmp_path / "out")
-    monkeypatch.chdir(STORED)
-    before = {path: content for path, content in snapshot(out).items() if path.suffix == ".png"}
-    assert "1.0000" in swinmamba("evaluate", out, STORED / "version2/predicted/masks")
-    swinmamba(
-        "predict", "image.png", "-m", "version2/exported", "-o", out, "--probabilities", "--tile-step", 0.5
-    )
-    assert before.items() <= snapshot(out).items()
-    assert json.loads((out / "prediction.json").read_text())["masks"] == {
-        "image.png": str(STORED / "image.png")
-    }

@@ -4,8 +4,8 @@ import torch.nn.functional as F
 from trainers import brief
 
 from nnunetv2_swinmamba import Segmenter, SWinMambaUNet
-from nnunetv2_swinmamba.inference.drawing import windows_in_image
 from nnunetv2_swinmamba.inference.view import View
+from nnunetv2_swinmamba.inference.windows import windows_in_image
 from nnunetv2_swinmamba.models.onnx_export import TOLERANCE, export_onnx
 
 SMALL = {"widths": (4, 8), "block_stages": (1,)}
@@ -35,12 +35,12 @@ def test_weights_from_before_the_option_were_trained_at_full_size():
         SWinMambaUNet(1, 2, **SMALL, downscale=2).load_state_dict(weights)
 
 
-def test_its_windows_are_drawn_at_the_images_scale_and_it_exports(workspace):
-    training = brief(downscale=2, patch_size=64)
+def test_a_lean_networks_windows_are_drawn_at_the_images_scale_and_it_exports(workspace):
+    training = brief(body="lean", local_contrast=True, downscale=2, patch_size=128)
     training.run_training()
     segmenter = Segmenter.load(training.output_folder)
-    image = torch.randint(1, 255, (64, 64), dtype=torch.uint8).numpy()
+    image = torch.randint(1, 255, (128, 128), dtype=torch.uint8).numpy()
     corners, side = windows_in_image(segmenter, image, View())
-    assert side == 32  # 8 pixels of a map at half of half the size
-    assert sorted(corners[:, 0, corners.shape[2] // 2].tolist()) == [[0, 0], [0, 32], [32, 0], [32, 32]]
+    assert side == 64  # 8 pixels of a map that the downscale, the first stride and a stage have each halved
+    assert sorted(corners[:, 0, corners.shape[2] // 2].tolist()) == [[0, 0], [0, 64], [64, 0], [64, 64]]
     assert export_onnx(segmenter.model, workspace / "model.onnx") < TOLERANCE

@@ -3,8 +3,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import ndimage
+from skimage.graph import MCP_Geometric
 from skimage.measure import label
 
+from nnunetv2_swinmamba.vessels.bridges import find_bridges
 from nnunetv2_swinmamba.vessels.connection import Limits, connect_vessels, continue_ends, join_fragments
 
 
@@ -28,7 +30,7 @@ def test_a_gap_is_bridged_along_the_probable_path():
     assert not result[probabilities == 0].any()
 
 
-def test_a_gap_on_a_tile_border_is_bridged():
+def test_a_gap_in_a_large_image_is_bridged():
     probabilities = np.zeros((1100, 2100), np.float32)
     probabilities[1022:1026, :1500] = 0.9
     probabilities[1022:1026, 1010:1040] = 0.45
@@ -120,3 +122,20 @@ def test_vessels_that_run_side_by_side_get_no_rungs():
     probabilities[14:16, 10:] = 0.4
     probabilities[14:16, 250:] = 0
     assert np.array_equal(connected(probabilities), probabilities > 0.5)
+
+
+@given(st.integers(0, 1000))
+def test_the_bridge_is_the_cheapest_path_that_scikit_image_finds(seed):
+    probabilities = np.random.default_rng(seed).uniform(0, 0.5, (20, 30))
+    fragments = np.zeros((20, 30), int)
+    fragments[2:9, :3], fragments[12:, 25:] = 1, 2
+    costs = np.where(probabilities < 0.1, np.inf, -np.log(probabilities))
+    costs[fragments > 0] = 0
+
+    def cheapest(costs):
+        return MCP_Geometric(costs).find_costs(np.argwhere(fragments == 1))[0][fragments == 2].min()
+
+    drawn = fragments > 0
+    find_bridges(fragments, probabilities, 0.1, 60).draw(0, drawn)
+    assert cheapest(np.where(drawn, costs, np.inf)) == pytest.approx(cheapest(costs), rel=1e-5)
+    assert not len(find_bridges(fragments, probabilities, 0.1, 0.999 * cheapest(costs)).fragments)

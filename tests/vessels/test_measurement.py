@@ -3,10 +3,12 @@ import pytest
 from drawn_vessels import CENTRE, along, fork, heading, length_of, straight, through_centre, wave
 from hypothesis import given
 from hypothesis import strategies as st
-from PIL import Image
+from PIL import Image, ImageDraw
 
-from nnunetv2_swinmamba import InputError, measure
+from nnunetv2_swinmamba import InputError, measure, vessel_graph
 from nnunetv2_swinmamba.files.spacing import Spacing
+from nnunetv2_swinmamba.vessels.features import FEATURES
+from nnunetv2_swinmamba.vessels.features.feature import feature
 from nnunetv2_swinmamba.vessels.measurement import measure_vessels
 
 # Within a few degrees of an axis or a diagonal, a pixel grid draws another width than the one asked for.
@@ -74,16 +76,6 @@ def test_two_side_branches_are_no_crossing():
     assert [junction["kind"] for junction in measure(mask).junctions] == ["bifurcation"] * 2
 
 
-@given(directions, st.floats(6, 30))
-def test_a_narrowing_by_half_is_found(degrees, width):
-    mask = through_centre(
-        degrees, lambda run: width * (1 - 0.5 * np.exp(-0.5 * ((run - 150) / max(width, 8)) ** 2))
-    )
-    (segment,) = measure(mask).segments
-    assert segment["narrowest"] == pytest.approx(0.5, abs=0.05)
-    assert (segment["narrowest_row"], segment["narrowest_column"]) == pytest.approx(CENTRE, abs=width + 2)
-
-
 def tree(degrees=20.0, zoom=1.0):
     def vessel(points, width):
         return along((points - CENTRE) * zoom + 210 * zoom, width * zoom, round(420 * zoom))
@@ -96,20 +88,17 @@ def tree(degrees=20.0, zoom=1.0):
 @given(st.floats(0, 360), st.floats(0.8, 2), st.booleans())
 def test_turning_mirroring_and_scaling_change_nothing(degrees, zoom, is_mirrored):
     changed = tree(degrees, zoom)
-    first, second = (
-        measure(tree(), 1).image,
-        measure(changed[::-1] if is_mirrored else changed, 1 / zoom).image,
-    )
+    first = measure(tree(), 1)
+    second = measure(changed[::-1] if is_mirrored else changed, 1 / zoom)
     tolerances = {
         "length": 0.01,
         "calibre": 0.03,
         "density": 0.02,
-        "arc_chord": 0.01,
         "fractal_dimension": 0.04,
     }
     for key, tolerance in (tolerances | {"tortuosity": 0.2, "curvature": 0.1, "bifurcations": 0}).items():
-        assert second[key] == pytest.approx(first[key], rel=tolerance), key
-    assert second["angle"] == pytest.approx(first["angle"], abs=3)
+        assert second.image[key] == pytest.approx(first.image[key], rel=tolerance), key
+    assert second.junctions[0]["angle"] == pytest.approx(first.junctions[0]["angle"], abs=3)
 
 
 def test_oblong_pixels_give_true_lengths():
@@ -126,10 +115,10 @@ def test_a_bridge_is_no_narrowing_and_a_bump_or_pinhole_no_junction():
     mask = through_centre(0, 10)
     mask[:, 200:215], added = False, np.zeros_like(mask)
     added[209, 200:215] = True
-    assert measure(mask | added).segments[0]["narrowest"] < 0.3
+    assert np.nanmin(vessel_graph(mask | added).segments[0].widths) < 3
     mask[202:206, 120:124], mask[208:210, 300:302] = True, False
-    (segment,) = measure_vessels(mask | added, None, None, added).segments
-    assert segment["narrowest"] > 0.9
+    (segment,) = vessel_graph(mask | added, added).segments
+    assert np.nanmin(segment.widths) > 9
 
 
 def test_density_is_within_the_field():
@@ -149,7 +138,7 @@ def test_density_is_within_the_field():
 )
 def test_without_a_vessel_the_numbers_are_empty_not_zero(mask):
     image = measure(mask).image
-    assert [image[key] for key in ("calibre", "tortuosity", "angle", "fractal_dimension")] == [None] * 4
+    assert [image[key] for key in ("calibre", "tortuosity", "curvature", "fractal_dimension")] == [None] * 4
     assert image["segments"] == 0
 
 
@@ -180,3 +169,83 @@ def test_any_blobs_give_finite_numbers(seed, rows, columns, grain):
     measured = measure(np.pad(mask, (0, 1)))
     for row in (measured.image, *measured.segments, *measured.junctions):
         assert np.isfinite([value for value in row.values() if isinstance(value, float)]).all()
+
+
+def test_the_graph_has_a_width_for_each_point():
+    (segment,) = vessel_graph(through_centre(20, lambda run: 6 + run / 30, caps="flat") * 255).segments
+    drawn = 6 + ((segment.points - CENTRE) @ heading(20) + 150) / 30
+    is_read = np.isfinite(segment.widths)
+    assert is_read.mean() > 0.85 and not is_read[[0, -1]].any()
+    assert segment.widths[is_read] == pytest.approx(drawn[is_read], abs=1)
+
+
+def test_a_new_number_is_one_function_and_a_region_has_only_those_that_need_no_tree():
+    FEATURES.append(feature("images", "ends")(lambda subject: {"ends": 2 * len(subject.graph.segments)}))
+    try:
+        mask = through_centre(0, 10)
+        as_tree, as_region = (measure_vessels(mask, None, None, None, role) for role in ("tree", "region"))
+    finally:
+        FEATURES.pop()
+    assert (as_tree.image["ends"], as_region.image["ends"], as_region.image["length"]) == (2, None, None)
+    assert as_region.image["area"] == mask.sum()
+
+
+@pytest.mark.parametrize("degrees", range(0, 180, 15))
+def test_two_bends_share_the_straight_stretch_between_them(degrees):
+    turning = np.r_[np.full(800, 1 / 50), np.zeros(1400), np.full(800, -1 / 50)] / 10
+    points = heading(degrees + np.degrees(turning.cumsum())).T.cumsum(0) / 10
+    half = points[:1500]
+    excess = length_of(half) / np.linalg.norm(half[-1] - half[0]) - 1
+    (segment,) = measure(along(points - points.mean(0) + CENTRE, 4)).segments
+    assert segment["tortuosity"] == pytest.approx(excess / 300, rel=0.1)
+
+
+def test_one_looped_segment_rules_no_number_of_the_image():
+    loop = along([70, 210] + 40 * heading(np.linspace(0, 335, 1000)).T, 4)
+    vessels = np.any([along(wave(0, 12) + np.array([down, 0]), 4) for down in range(-60, 200, 40)], 0)
+    without = measure(vessels).image
+    measured = measure(vessels | loop)
+    assert max(each["arc_chord"] for each in measured.segments) > 10
+    for key in ("tortuosity", "curvature"):
+        assert measured.image[key] == pytest.approx(without[key], rel=0.1)
+
+
+def test_an_images_tortuosity_is_grisans_over_all_its_bends():
+    lines = [wave(0, 15) + np.array([down, 0]) for down in (-100, 0, 100)]
+    length = length_of(lines[0])
+    row = measure(np.any([along(line, 5) for line in lines], 0)).image
+    assert row["tortuosity"] == pytest.approx(11 / 12 * 12 * (length / 300 - 1) / (3 * length), rel=0.1)
+
+
+def eye_of(side):
+    """Vessels with ripples too fine for a small picture, which cross each other, in a round field."""
+    fine = 3000
+    picture = Image.new("L", (fine, fine))
+    pen = ImageDraw.Draw(picture)
+    run = np.linspace(-1200, 1200, 2400)
+    for number, degrees in enumerate((10, 14, 18, 75, 80, 85)):
+        swing = 400 * (number % 3 - 1) + 40 * np.sin(run / 70 + number) + 2 * np.sin(run / 7)
+        for row, column in (
+            fine / 2 + np.outer(run, heading(degrees)) + np.outer(swing, heading(degrees + 90))
+        ):
+            pen.circle((column, row), 8 + number, 255)
+    mask = np.asarray(picture.resize((side, side), Image.Resampling.BOX)) > 127
+    rows, columns = np.indices(mask.shape, sparse=True)
+    return measure(mask, 1 / side, np.hypot(rows - side / 2, columns - side / 2) < side / 2)
+
+
+def test_the_size_of_a_picture_with_a_round_field_changes_nothing():
+    large = eye_of(3000)
+    small = eye_of(768)
+    for key, tolerance in {"calibre": 0.03, "length": 0.01, "tortuosity": 0.1}.items():
+        assert small.image[key] == pytest.approx(large.image[key], rel=tolerance), key
+    assert sorted(row["kind"] for row in small.junctions) == sorted(row["kind"] for row in large.junctions)
+
+
+@pytest.mark.parametrize("width", [1.5, 3, 8])
+def test_a_vessel_finer_than_the_scaled_pixels_stays_whole_and_keeps_its_width(width):
+    mask = np.pad(through_centre(25, width, 380), 1400)
+    rows, columns = np.indices(mask.shape, sparse=True)
+    (segment,) = measure(mask, field_of_view=np.hypot(rows - 1610, columns - 1610) < 1600).segments
+    assert segment["length"] == pytest.approx(380, rel=0.02)
+    assert segment["calibre"] == pytest.approx(width, rel=0.03, abs=0.25)

@@ -2,8 +2,12 @@ import json
 import shutil
 
 import pytest
-from commands import MODEL, TINY, edited_json, swinmamba
+import torch
+from commands import MODEL, TINY, TRAINER, edited_json, swinmamba
 from trainers import PREPROCESSED, RAW
+
+from nnunetv2_swinmamba import InputError, Segmenter
+from nnunetv2_swinmamba.workflows import nnunet_steps
 
 
 def test_crossval_goes_on_where_it_stopped(workspace):
@@ -34,6 +38,24 @@ def test_a_wrong_number_of_cases_gets_one_line(workspace, count, cause):
     with edited_json(workspace / RAW / "dataset.json") as dataset:
         dataset["numTraining"] = count
     assert cause in swinmamba("crossval", "-d", 1, "--plans", "tiny", fails=True)
+
+
+def test_a_fold_that_cannot_be_predicted_is_not_scored_by_other_masks(workspace, monkeypatch):
+    def refuse(*_):
+        raise InputError("this image is unusable")
+
+    monkeypatch.setattr(Segmenter, "__call__", refuse)
+    assert "unusable" in swinmamba("crossval", "-d", 1, "--plans", "tiny", "--device", "cpu", fails=True)
+
+
+def test_the_card_that_was_asked_for_is_trained_on(workspace, monkeypatch):
+    cards = []
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    monkeypatch.setattr(torch.cuda, "set_device", cards.append)
+    monkeypatch.setattr(torch.backends.cudnn, "benchmark", False)
+    monkeypatch.setattr(nnunet_steps, "maybe_load_checkpoint", lambda built, *_: cards.append(built.device))
+    nnunet_steps.train_only(1, 0, TRAINER, "tiny", torch.device("cuda:1"))
+    assert cards == [torch.device("cuda:1")] * 2
 
 
 def test_a_trainer_that_would_ignore_the_plans_settings_is_refused(workspace):

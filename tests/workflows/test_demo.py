@@ -3,7 +3,7 @@ import json
 from commands import swinmamba
 
 
-def test_the_demo_segments_unseen_images(tmp_path, monkeypatch):
+def test_the_demo_segments_unseen_images(tmp_path, monkeypatch, quick_planning):
     for variable in ("nnUNet_raw", "nnUNet_preprocessed", "nnUNet_results"):
         monkeypatch.delenv(variable, raising=False)
     assert "Mean of 6 images" in swinmamba("demo", tmp_path)

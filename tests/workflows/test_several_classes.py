@@ -7,7 +7,7 @@ import onnx
 import onnxruntime
 import pytest
 import torch
-from commands import TINY, VARIABLES, read_table, swinmamba
+from commands import TINY, VARIABLES, edited_json, read_table, swinmamba
 from PIL import Image
 
 from nnunetv2_swinmamba import Segmenter
@@ -17,7 +17,7 @@ CLASSES = "--classes", "artery=#ff0000,vein=#0000ff"
 
 
 @pytest.fixture(scope="module")
-def root(tmp_path_factory):
+def root(tmp_path_factory, quick_planning):
     """Arteries are bright here and veins dark, so a few steps tell them apart."""
     root, rng, threads = tmp_path_factory.mktemp("classes"), np.random.default_rng(0), torch.get_num_threads()
     for number in range(4):
@@ -78,6 +78,28 @@ def test_predict_evaluate_and_measure_keep_the_classes_apart(root, tmp_path):
     for masks in ((out,), (root / "labels", *CLASSES)):
         swinmamba("measure", *masks, "-o", tmp_path / "measured")
         assert {row["class"] for row in read_table(tmp_path / "measured/segments.csv")} == {"artery", "vein"}
+
+
+def test_a_region_is_neither_connected_nor_thinned(root, tmp_path):
+    swinmamba("export", root / "model", "-o", model := tmp_path / "model", "--region", "vein")
+    with edited_json(model / "model.json") as manifest:
+        assert manifest["outputs"] == [{"name": "artery", "role": "tree"}, {"name": "vein", "role": "region"}]
+        manifest["connection"] = {"island_pixels": 10**6, "island_share": 1, "sure": 2}  # one piece is kept
+    image = (
+        np.random.default_rng(0)
+        .choice(np.uint8([128, 128, 128, 190, 60]), (16, 16))
+        .repeat(4, 0)
+        .repeat(4, 1)
+    )
+    found, connected = (Segmenter.load(model, connect=connect)(image) for connect in (False, True))
+    assert np.array_equal(connected == 2, found == 2) and (found == 2).any()
+    assert not np.array_equal(connected == 1, found == 1)
+    swinmamba("predict", root / "images/eye0.png", "-m", model, "-o", tmp_path / "out", "--measure")
+    artery, vein = read_table(tmp_path / "out/images.csv")
+    assert artery["length"] and vein["area"] and not vein["length"]
+    assert "the classes are artery, vein" in swinmamba(
+        "export", model, "-o", "no", "--region", "disc", fails=True
+    )
 
 
 def test_onnx_gives_our_probabilities_at_any_size(root, tmp_path, monkeypatch):

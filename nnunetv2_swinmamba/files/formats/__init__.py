@@ -10,12 +10,14 @@ from pathlib import Path
 
 from nnunetv2_swinmamba.errors import InputError
 from nnunetv2_swinmamba.files.formats.frames import Frames
+from nnunetv2_swinmamba.files.geometry import Geometry
 
 _TIFF_SIGNATURES = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 _OTHER_SIGNATURES = (b"\x89PNG", b"\xff\xd8\xff", b"GIF8")
 _NRRD_SIGNATURE = b"NRRD000"
 _NIFTI_ENDINGS = (".nii", ".nii.gz")  # its library goes by the name
-_DICOM_PREAMBLE_BYTES, _DICOM_SIGNATURE = 128, b"DICM"
+_DICOM_PREAMBLE_BYTES = 128
+_DICOM_SIGNATURE = b"DICM"
 # Old equipment leaves out the preamble and starts with an element of group 2 or 8, in either byte order.
 _BARE_DICOM_STARTS = (b"\x02\0", b"\x08\0", b"\0\x08")
 
@@ -37,6 +39,12 @@ def open_frames(path: Path) -> Iterator[Frames]:
         raise InputError(f"{path}: is truncated, damaged or of an unsupported kind ({cause})") from error
 
 
+def read_geometry(path: Path) -> Geometry:
+    """A file's grid, without decoding its frames. Raises InputError, which names the file."""
+    with open_frames(path) as frames:
+        return frames.geometry
+
+
 def has_image_signature(path: Path) -> bool:
     header = _header(path)
     return _is_dicom(header) or header.startswith(_TIFF_SIGNATURES + _OTHER_SIGNATURES)
@@ -52,28 +60,24 @@ def _is_dicom(header: bytes) -> bool:
     return is_bare or header[_DICOM_PREAMBLE_BYTES:] == _DICOM_SIGNATURE
 
 
-def format_of(path: Path) -> str:
-    """ "dicom", "tiff", "volume" for NIfTI and NRRD, or "other"."""
-    header = _header(path)
-    if header.startswith(_NRRD_SIGNATURE) or path.name.lower().endswith(_NIFTI_ENDINGS):
-        return "volume"
-    return "dicom" if _is_dicom(header) else "tiff" if header.startswith(_TIFF_SIGNATURES) else "other"
-
-
 def _decoder(path: Path) -> AbstractContextManager[Frames]:
-    kind = format_of(path)
-    if kind == "dicom":
+    header = _header(path)
+    if header.startswith(_NRRD_SIGNATURE):
+        from nnunetv2_swinmamba.files.formats.nrrd import open_nrrd
+
+        return open_nrrd(path)
+    if path.name.lower().endswith(_NIFTI_ENDINGS):
+        from nnunetv2_swinmamba.files.formats.nifti import open_nifti
+
+        return open_nifti(path)
+    if _is_dicom(header):
         from nnunetv2_swinmamba.files.formats.dicom import open_dicom
 
         return open_dicom(path)
-    if kind == "tiff":
+    if header.startswith(_TIFF_SIGNATURES):
         from nnunetv2_swinmamba.files.formats.tiff import open_tiff
 
         return open_tiff(path)
-    if kind == "volume":
-        from nnunetv2_swinmamba.files.formats.volume import open_volume
-
-        return open_volume(path)
     from nnunetv2_swinmamba.files.formats.pillow import open_with_pillow
 
     return open_with_pillow(path)

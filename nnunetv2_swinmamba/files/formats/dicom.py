@@ -12,6 +12,7 @@ from pydicom.pixels import apply_color_lut, pixel_array
 
 from nnunetv2_swinmamba.errors import InputError
 from nnunetv2_swinmamba.files.formats import dicom_codecs
+from nnunetv2_swinmamba.files.formats.dicom_geometry import dicom_geometry
 from nnunetv2_swinmamba.files.formats.frames import MAX_RUN_BYTES, Frames, check_size, inverted
 
 _LEFT_IN_THE_FILE_UNTIL_NEEDED = "64 KB"
@@ -35,15 +36,17 @@ def open_dicom(path: Path) -> Iterator[Frames]:
         if "TransferSyntaxUID" not in dataset.file_meta:
             dataset.file_meta.TransferSyntaxUID = _ENCODINGS[dataset.original_encoding]  # type: ignore[index]
         with _naming_the_form(dataset):
-            height, width, length = dataset.Rows, dataset.Columns, int(dataset.get("NumberOfFrames") or 1)
+            height, width = dataset.Rows, dataset.Columns
+            length = int(dataset.get("NumberOfFrames") or 1)
             frame_bytes = height * width * dataset.SamplesPerPixel * dataset.BitsAllocated // 8
+        geometry = dicom_geometry(dataset, (length, height, width))
     check_size(height, width)
     if length * frame_bytes > MAX_RUN_BYTES:
         raise InputError(
             f"{length} frames of {width}×{height} pixels are over the limit of "
             f"{MAX_RUN_BYTES // 10**6} MB for one DICOM run; export it in parts"
         )
-    yield Frames(length, _frames(dataset, length))
+    yield Frames(geometry, _frames(dataset, length))
 
 
 def _frames(dataset: Dataset, length: int) -> Iterator[np.ndarray]:

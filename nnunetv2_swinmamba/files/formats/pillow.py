@@ -10,7 +10,15 @@ import numpy as np
 from PIL import ExifTags, Image, UnidentifiedImageError
 
 from nnunetv2_swinmamba.errors import InputError
-from nnunetv2_swinmamba.files.formats.frames import OVER_THE_LIMIT, Frames, check_size, upright
+from nnunetv2_swinmamba.files.formats.frames import (
+    OVER_THE_LIMIT,
+    Frames,
+    check_size,
+    known_orientation,
+    upright,
+    upright_shape,
+)
+from nnunetv2_swinmamba.files.geometry import Geometry
 
 _FORMATS = ("JPEG", "PNG", "BMP", "GIF", "PPM", "WEBP")
 _MODES_OF_PLAIN_VALUES = ("L", "LA", "RGB", "RGBA", "I", "I;16", "I;16L", "I;16B", "I;16N", "F")
@@ -42,7 +50,9 @@ def open_with_pillow(path: Path) -> Iterator[Frames]:
         check_size(image.height, image.width)
         # A camera JPEG's further pictures are previews.
         length = 1 if image.format == "MPO" else getattr(image, "n_frames", 1)
-        yield Frames(length, map(frame, range(length)))
+        orientation = _orientation(image)
+        shape = upright_shape(length, image.height, image.width, orientation)
+        yield Frames(Geometry(shape, orientation=orientation), map(frame, range(length)))
 
 
 def pixels_of(image: Image.Image) -> np.ndarray:
@@ -54,7 +64,9 @@ def pixels_of(image: Image.Image) -> np.ndarray:
 
 
 def _orientation(image: Image.Image) -> int:
-    return image.getexif().get(ExifTags.Base.Orientation, 1)
+    # PNG's own method decodes all pixels, to look for a tag where the standard allows none.
+    orientation = Image.Image.getexif(image).get(ExifTags.Base.Orientation)
+    return known_orientation(orientation)
 
 
 def _deep_pixels(path: Path, image: Image.Image) -> np.ndarray | None:
@@ -64,7 +76,8 @@ def _deep_pixels(path: Path, image: Image.Image) -> np.ndarray | None:
 
         return imagecodecs.png_decode(data)
     if image.format == "PPM" and (header := _NETPBM_HEADER.match(data := path.read_bytes())):
-        white, body = int(header["white"]), data[header.end() :]
+        white = int(header["white"])
+        body = data[header.end() :]
         if white >= 255 and header["kind"] in _NETPBM_TEXT_KINDS:  # also ten times faster than Pillow
             values = np.fromstring(re.sub(rb"#.*", b"", body), np.uint16, sep=" ")
         elif white > 255:

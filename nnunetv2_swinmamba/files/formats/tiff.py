@@ -1,5 +1,6 @@
 """TIFF, including the stacks and composites of ImageJ and OME."""
 
+import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -9,7 +10,17 @@ import tifffile
 from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC, TiffFile, TiffPage
 
 from nnunetv2_swinmamba.errors import InputError
-from nnunetv2_swinmamba.files.formats.frames import Frames, check_size, inverted, upright
+from nnunetv2_swinmamba.files.formats.frames import (
+    Frames,
+    check_size,
+    inverted,
+    is_transposed,
+    known_orientation,
+    upright,
+    upright_shape,
+)
+from nnunetv2_swinmamba.files.geometry import Geometry
+from nnunetv2_swinmamba.files.spacing import Spacing, millimetres_in, stated_length
 
 _MOST_SAMPLES = 5  # four inks and alpha
 _ALPHAS = (EXTRASAMPLE.ASSOCALPHA, EXTRASAMPLE.UNASSALPHA)
@@ -28,9 +39,36 @@ def open_tiff(path: Path) -> Iterator[Frames]:
                 raise InputError(f"holds an array of shape {page.shape}, not a grey or colour picture")
         if _has_a_page_for_each_channel(tiff):
             colours = _pages_by_colour(tiff)
-            yield Frames(len(colours), (np.dstack([_frame(pages[i]) for i in rgb]) for rgb in colours))
+            frames = (np.dstack([_frame(pages[i]) for i in rgb]) for rgb in colours)
+            yield Frames(_geometry(tiff, pages[0], len(colours)), frames)
         else:
-            yield Frames(len(pages), map(_frame, pages))
+            yield Frames(_geometry(tiff, pages[0], len(pages)), map(_frame, pages))
+
+
+def _geometry(tiff: TiffFile, first: TiffPage, length: int) -> Geometry:
+    orientation = known_orientation(first.tags.valueof("Orientation"))
+    shape = upright_shape(length, first.imagelength, first.imagewidth, orientation)
+    across, down, onward = _ome_sides(tiff) if tiff.ome_metadata else _imagej_sides(tiff)
+    if is_transposed(orientation):
+        across, down = down, across
+    return Geometry(shape, Spacing.stated(down, across), stated_length(onward), orientation=orientation)
+
+
+def _ome_sides(tiff: TiffFile) -> list[float]:
+    """Millimetres along x, y and z. A file whose metadata lies in a companion file has none."""
+    images = tifffile.xml2dict(tiff.ome_metadata or "")["OME"].get("Image", {})
+    pixels = (images[0] if isinstance(images, list) else images).get("Pixels", {})
+    sides = (f"PhysicalSize{axis}" for axis in "XYZ")
+    return [pixels.get(side, math.nan) * millimetres_in(pixels.get(f"{side}Unit", "µm")) for side in sides]
+
+
+def _imagej_sides(tiff: TiffFile) -> list[float]:
+    """Millimetres along x, y and z. The resolution of any other TIFF is for printing."""
+    metadata = tiff.imagej_metadata or {}
+    sides = [1 / (pixels or math.nan) for pixels in tiff.pages.first.resolution]
+    sides.append(metadata.get("spacing", math.nan))
+    units = (metadata.get(key, metadata.get("unit")) for key in ("unit", "yunit", "zunit"))
+    return [side * millimetres_in(str(unit)) for side, unit in zip(sides, units, strict=True)]
 
 
 def _all_pages(tiff: TiffFile) -> list[TiffPage]:
@@ -103,7 +141,8 @@ def _grey_or_colour(page: TiffPage, samples: np.ndarray) -> np.ndarray:
         return palette.astype(np.uint8)[samples[..., 0].astype(np.uint16)]
     if kind == PHOTOMETRIC.SEPARATED:
         white = 1.0 if samples.dtype.kind == "f" else 2**page.bitspersample - 1
-        inks, black = samples[..., :3], samples[..., 3:4]
+        inks = samples[..., :3]
+        black = samples[..., 3:4]
         paper = (white - inks) * (1 - black / np.float32(white))
         return paper if samples.dtype.kind == "f" else np.rint(paper).astype(samples.dtype)
     raise InputError(f"is in the colour space {PHOTOMETRIC(kind).name}; {_SAVE_AS_RGB}")

@@ -1,67 +1,62 @@
-"""NIfTI and NRRD, as SimpleITK reads them. The frames lie as stored, along the last axis."""
+"""What NIfTI and NRRD share: an array whose first axes are columns and rows, and whose last is frames."""
 
-import gzip
 import math
-import os
-from collections.abc import Iterator
-from contextlib import contextmanager
-from pathlib import Path
+from collections.abc import Iterator, Sequence
 
 import numpy as np
-import SimpleITK
 
 from nnunetv2_swinmamba.errors import InputError
-from nnunetv2_swinmamba.files.formats.frames import MAX_RUN_BYTES, Frames, check_size
+from nnunetv2_swinmamba.files.formats.frames import MAX_RUN_BYTES, check_size
+from nnunetv2_swinmamba.files.geometry import Geometry, affine_of
+from nnunetv2_swinmamba.files.spacing import Spacing, stated_length
 
-_MOST_COMPONENTS = 4
-
-
-def read_header(path: Path, decoder: str = "") -> SimpleITK.ImageFileReader:
-    reader = SimpleITK.ImageFileReader()
-    reader.SetImageIO(decoder)
-    reader.SetFileName(str(path))
-    reader.ReadImageInformation()
-    return reader
+_SLIVER = 3  # no picture is this many times narrower than both its other side and its number of frames
 
 
-def _picture_axes(size: tuple[int, ...]) -> list[int]:
-    """Columns and rows. One picture may lie in any plane of a volume, whose other axes have length 1."""
-    long_axes = [axis for axis, length in enumerate(size) if length > 1]
+def picture_axes(sizes: Sequence[int]) -> list[int]:
+    """The axes of columns, rows and frames, among at least three. Those of length 1 do not count."""
+    long_axes = [axis for axis, length in enumerate(sizes) if length > 1]
     if len(long_axes) > 3:
-        raise InputError(f"holds a series of volumes, {'×'.join(map(str, size))}, not a stack of pictures")
-    return long_axes[:2] if len(long_axes) > 1 else [0, 1]
+        raise InputError(f"holds a series of volumes, {'×'.join(map(str, sizes))}, not a stack of pictures")
+    if len(long_axes) < 2:
+        return [0, 1, 2]
+    if len(long_axes) == 2:
+        return [*long_axes, sizes.index(1)]
+    # An array from NumPy or MATLAB may have its frames on another axis.
+    shortest, middle, longest = sorted(long_axes, key=lambda axis: sizes[axis])
+    is_square = sizes[shortest] < sizes[middle] == sizes[longest]
+    frame_axis = shortest if is_square or _SLIVER * sizes[shortest] <= sizes[middle] else long_axes[-1]
+    return [*(axis for axis in long_axes if axis != frame_axis), frame_axis]
 
 
-def pixel_sides(path: Path) -> tuple[float, float]:
-    """Between rows and between columns."""
-    header = read_header(path)
-    across, down = (header.GetSpacing()[axis] for axis in _picture_axes(header.GetSize()))
-    return down, across
+def volume_geometry(
+    sizes: Sequence[int], pixel_bytes: int, sides: np.ndarray, steps: np.ndarray, corner: np.ndarray
+) -> Geometry:
+    """Check the limits, and describe the grid. Lengths are in millimetres, and NaN where unknown.
 
-
-@contextmanager
-def open_volume(path: Path) -> Iterator[Frames]:
-    header = read_header(path)
-    size, components = header.GetSize(), header.GetNumberOfComponents()
-    width, height = (size[axis] for axis in _picture_axes(size))
-    check_size(height, width)
-    value_bytes = SimpleITK.Image([1, 1], header.GetPixelID()).GetSizeOfPixelComponent()
-    if math.prod(size) * components * value_bytes > MAX_RUN_BYTES:
+    Args:
+        sizes: Each axis's length.
+        pixel_bytes: What a pixel takes in memory.
+        sides: The pixel's side along each axis.
+        steps: (axes, 3): the step along each axis, in NIfTI's space.
+        corner: The first pixel's place.
+    """
+    axes = picture_axes(sizes)
+    columns, rows, frames = (sizes[axis] for axis in axes)
+    check_size(rows, columns)
+    if math.prod(sizes) * pixel_bytes > MAX_RUN_BYTES:
         raise InputError(f"is over the limit of {MAX_RUN_BYTES // 10**6} MB for one stack; save it in parts")
-    if components > _MOST_COMPONENTS:
-        raise InputError(f"has {components} values in each pixel, so it is neither grey nor colour")
-
-    def frames() -> Iterator[np.ndarray]:
-        if header.HasMetaDataKey("vox_offset"):
-            _refuse_if_cut_short(path, header)
-        yield from SimpleITK.GetArrayFromImage(header.Execute()).reshape(-1, height, width, components)
-
-    yield Frames(math.prod(size) // (height * width), frames())
+    across, down, onward = sides[axes]
+    return Geometry(
+        shape=(frames, rows, columns),
+        spacing=Spacing.stated(down, across),
+        frame_step=stated_length(onward),
+        affine=affine_of(steps[axes], corner),
+    )
 
 
-def _refuse_if_cut_short(path: Path, header: SimpleITK.ImageFileReader) -> None:
-    """The NIfTI library fills in what is missing, and reports success."""
-    offset, bits = (int(float(header.GetMetaData(key))) for key in ("vox_offset", "bitpix"))
-    with gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb") as file:
-        if file.seek(0, os.SEEK_END) < offset + math.prod(header.GetSize()) * bits // 8:
-            raise InputError("is truncated (frames are missing)")
+def volume_frames(array: np.ndarray, sizes: Sequence[int]) -> Iterator[np.ndarray]:
+    """The frames of an array whose colours, if any, follow the axes of `sizes`."""
+    axes = picture_axes(sizes)[::-1]
+    frames = np.moveaxis(array.reshape(*sizes, -1), axes, (0, 1, 2))
+    return iter(frames.reshape(*frames.shape[:3], -1))

@@ -33,13 +33,14 @@ class ChangeColour(ImageOnlyTransform):
     """Another sensor mixes the channels differently, may clip one of them, or records only grey."""
 
     def _apply_to_image(self, img: Tensor, **params: Any) -> Tensor:
-        channels, kind = len(img), uniform(0, 1)
-        if kind < _GREY:  # in RGB, the middle channel is the red-free photograph
-            grey = img[channels // 2] if kind < _RED_FREE else img.mean(0)
+        channels = len(img)
+        draw = uniform(0, 1)
+        if draw < _GREY:  # in RGB, the middle channel is the red-free photograph
+            grey = img[channels // 2] if draw < _RED_FREE else img.mean(0)
             return grey.expand_as(img).clone()
         mixing = torch.eye(channels) + _MOST_CROSSTALK * torch.rand(channels, channels) ** 3  # mostly little
         mixed = torch.einsum("oi,ihw->ohw", mixing / mixing.sum(1, keepdim=True), img)
-        if kind < _SATURATED:  # red is the first to saturate
+        if draw < _SATURATED:  # red is the first to saturate
             mixed[0].clamp_(max=mixed[0].quantile(uniform(_LEAST_UNSATURATED, 1)))
         return mixed * (_GAIN_SPREAD * torch.randn(channels, 1, 1)).exp()
 

@@ -11,7 +11,7 @@ from batchgeneratorsv2.transforms.utils.random import RandomTransform
 from nnunetv2.utilities.label_handling.label_handling import LabelManager
 
 from nnunetv2_swinmamba.models.settings import Settings
-from nnunetv2_swinmamba.training.augmentation.exports import AddLettering, AddShutter, Compress, LoseDetail
+from nnunetv2_swinmamba.training.augmentation.devices import AddLettering, AddShutter, Compress, LoseDetail
 from nnunetv2_swinmamba.training.augmentation.photographs import (
     AddLesions,
     AddSpots,
@@ -19,6 +19,7 @@ from nnunetv2_swinmamba.training.augmentation.photographs import (
     ChangeLight,
 )
 from nnunetv2_swinmamba.training.losses.skeleton_recall import AppendCentreLines
+from nnunetv2_swinmamba.training.soft_labels import MoveWithShares
 
 # Above 1 shrinks. Most cameras take a wider angle than CHASE-DB1's 30°, which makes their vessels thinner.
 SCALES = {"photograph": (0.9, 1.7), "varied": (0.6, 1.5)}
@@ -45,7 +46,9 @@ class SeedTorchFromNumpy(BasicTransform):
         return data_dict
 
 
-def adapt_transforms(stock: ComposeTransforms, settings: Settings, labels: LabelManager) -> BasicTransform:
+def adapt_transforms(
+    stock: ComposeTransforms, settings: Settings, labels: LabelManager, label_steps: int | None = None
+) -> BasicTransform:
     transforms = list(stock.transforms)
     spatial = next(transform for transform in transforms if isinstance(transform, SpatialTransform))
     if settings.augmentation == "geometric":
@@ -53,11 +56,14 @@ def adapt_transforms(stock: ComposeTransforms, settings: Settings, labels: Label
         transforms = [transform for transform in transforms if not isinstance(transform, RandomTransform)]
         spatial.p_rotation, spatial.p_scaling = 0.5, 0
     if settings.augmentation in SCALES:
-        spatial.p_rotation, spatial.p_scaling, spatial.scaling = 0.5, 0.6, SCALES[settings.augmentation]
+        spatial.p_rotation, spatial.p_scaling = 0.5, 0.6
+        spatial.scaling = SCALES[settings.augmentation]
         after_crop = transforms.index(spatial) + 1
         transforms[after_crop:after_crop] = [
             RandomTransform(change(), share) for change, share in _ADDED_CHANGES[settings.augmentation]
         ]
+    if label_steps:
+        transforms[transforms.index(spatial)] = MoveWithShares(spatial, label_steps)
     if settings.skeleton_recall:
         transforms.append(AppendCentreLines(labels))
     return ComposeTransforms([SeedTorchFromNumpy(), *transforms])

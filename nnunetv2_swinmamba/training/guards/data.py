@@ -28,11 +28,8 @@ _TOLERANCE = 1e-3  # in normalised intensity: another machine may round differen
 def raw_folder_of(preprocessed: Path) -> Path | None:
     """None where only the preprocessed data was copied, as to a cluster."""
     root = os.environ.get("nnUNet_raw")  # noqa: SIM112
-    return (
-        Path(root, preprocessed.name)
-        if root and Path(root, preprocessed.name, DATASET_FILE).exists()
-        else None
-    )
+    raw = Path(root or "", preprocessed.name)
+    return raw if root and (raw / DATASET_FILE).exists() else None
 
 
 def current_digests(preprocessed: Path, plans: PlansManager, configuration: str) -> dict[str, str]:
@@ -54,7 +51,8 @@ def current_digests(preprocessed: Path, plans: PlansManager, configuration: str)
 
     cache = preprocessed / _CHECKED_FILE
     checked = read_json_as(cache, dict[str, str]) if cache.exists() else {}
-    known, digests = len(checked), {}
+    known = len(checked)
+    digests = {}
     for case in tqdm([] if changed else stored.identifiers, "Checking the data", disable=None, leave=False):
         own_files = [folder / f"{case}{ending}" for ending in (".b2nd", "_seg.b2nd", ".npz")]
         key = _digest_of_files([*files_of.get(case, ()), *own_files])
@@ -84,7 +82,8 @@ def raw_files(raw: Path) -> dict[str, list[Path]]:
         listed = get_filenames_of_train_images_and_targets(str(raw), description)
         return {case: list(map(Path, [*files["images"], files["label"]])) for case, files in listed.items()}
     # nnU-Net's own search starts twelve processes, and its time grows with the square of the cases.
-    ending, channels = read_dataset_json(raw).file_ending, defaultdict(list)
+    ending = read_dataset_json(raw).file_ending
+    channels = defaultdict(list)
     for file in sorted(raw.glob(f"imagesTr/*_[0-9][0-9][0-9][0-9]{ending}")):
         channels[file.name.removesuffix(ending).rpartition("_")[0]].append(file)
     return {case: [*files, raw / "labelsTr" / f"{case}{ending}"] for case, files in channels.items()}
@@ -124,12 +123,8 @@ def _digest_of_files(files: list[Path]) -> str:
 
 def _digest_of_content(image: np.ndarray, label: np.ndarray) -> str:
     """In half precision, so that preprocessing the same files again gives the same digest."""
-    content = (
-        repr(image.shape).encode(),
-        image.astype(np.float16).tobytes(),
-        label.astype(np.int16).tobytes(),
-    )
-    return hashlib.sha256(b"".join(content)).hexdigest()
+    content = image.astype(np.float16).tobytes() + label.astype(np.int16).tobytes()
+    return hashlib.sha256(repr(image.shape).encode() + content).hexdigest()
 
 
 def _refresh_ground_truth(preprocessed: Path, files_of: Mapping[str, list[Path]]) -> None:

@@ -16,7 +16,8 @@ _STOCK_FOLDS, _STOCK_SEED = 5, 12345  # what nnU-Net makes for a data set that b
 
 def current_folds(preprocessed: Path, cases: Collection[str]) -> list[Fold]:
     """The data set's folds. nnU-Net copies the raw folder's once, and would never look at them again."""
-    raw, copy = raw_folder_of(preprocessed), preprocessed / SPLITS_FILE
+    raw = raw_folder_of(preprocessed)
+    copy = preprocessed / SPLITS_FILE
     original = read_splits(raw / SPLITS_FILE) if raw and (raw / SPLITS_FILE).exists() else None
     if not copy.exists():
         if original is None and len(cases) < _STOCK_FOLDS:
@@ -36,7 +37,8 @@ def current_folds(preprocessed: Path, cases: Collection[str]) -> list[Fold]:
 
 def checked_fold(preprocessed: Path, cases: Collection[str], number: int) -> Fold:
     """Refuses a fold that does not exist, for which nnU-Net would make a random one, or that leaks."""
-    folds, raw = current_folds(preprocessed, cases), raw_folder_of(preprocessed)
+    folds = current_folds(preprocessed, cases)
+    raw = raw_folder_of(preprocessed)
     if number not in range(len(folds)):
         raise InputError(
             f"There is no fold {number}: this data set has {len(folds)} folds, 0 to {len(folds) - 1}."

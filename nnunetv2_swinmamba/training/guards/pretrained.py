@@ -47,19 +47,14 @@ def weights_about_to_be_loaded() -> Weights | None:
     if path.is_file() and path.suffix not in (".safetensors", ".json"):
         checkpoint = read_checkpoint(path)
         configurations = checkpoint.init_args.plans.get("configurations", {})
-        return Weights(
-            str(path),
-            configurations.get(checkpoint.init_args.configuration, {}),
-            checkpoint.network_weights,
-            None,
-        )
+        configuration = configurations.get(checkpoint.init_args.configuration, {})
+        return Weights(str(path), configuration, checkpoint.network_weights, None)
     folds = [path.stem.removeprefix("fold_")] if path.suffix == ".safetensors" else None
     model = load_model(path.parent if path.is_file() else source, folds)
-    description, network = model.manifest.description, next(iter(model.networks.values()))
+    description = model.manifest.description
     configuration = description.planned.model_dump(by_alias=True)
-    return Weights(
-        str(path if path.exists() else source), configuration, network.state_dict(), description.classes
-    )
+    origin = str(path if path.exists() else source)
+    return Weights(origin, configuration, model.network.state_dict(), description.classes)
 
 
 def inherited_settings(weights: Weights | None) -> dict[str, Any]:
@@ -103,29 +98,19 @@ def load_in_place_of_nnunet(weights: Weights, classes: list[str]) -> None:
         run_training.load_pretrained_weights = stock
         for name, tensor in network.named_parameters():
             given = weights.tensors.get(_WRAPPERS.sub("", name))
-            if (
-                given is not None
-                and given.shape == tensor.shape
-                and (keeps_head or ".seg_layers." not in name)
-            ):
+            is_wanted = keeps_head or ".seg_layers." not in name
+            if is_wanted and given is not None and given.shape == tensor.shape:
                 tensor.copy_(given)
 
     run_training.load_pretrained_weights = load
 
 
 def _meaning_of_weights(configuration: Mapping[str, Any]) -> dict[str, Any]:
-    facts = {
-        "normalization_schemes": configuration.get("normalization_schemes"),
-        "local_contrast": False,
-        "downscale": 1,
-    }
+    schemes = configuration.get("normalization_schemes")
+    facts = {"normalization_schemes": schemes, "local_contrast": False, "downscale": 1}
     if RECORD_KEY in configuration:
         settings = recorded_settings(configuration)
-        facts |= {
-            "network": settings.network,
-            "local_contrast": settings.local_contrast,
-            "downscale": settings.downscale,
-        }
+        facts |= {name: getattr(settings, name) for name in ("network", "local_contrast", "downscale")}
         if settings.has_blocks:
             facts |= settings.network_arguments()
     return {key: value for key, value in facts.items() if value is not None}

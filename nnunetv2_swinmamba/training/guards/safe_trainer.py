@@ -4,6 +4,7 @@ import io
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import torch
@@ -40,6 +41,7 @@ class SafeTrainer(nnUNetTrainer):
     """Subclasses say what is trained, in `describe` and `configure`."""
 
     output_folder_base: str
+    oversample_foreground_percent: float
 
     def __init__(
         self,
@@ -50,7 +52,8 @@ class SafeTrainer(nnUNetTrainer):
         device: torch.device = _DEFAULT_DEVICE,
     ) -> None:
         model = f"{type(self).__name__}__{plans['plans_name']}__{configuration}"
-        self._is_asked_to_continue, self._has_loaded_checkpoint = bool(plans.get("continue_training")), False
+        self._is_asked_to_continue = bool(plans.get("continue_training"))
+        self._has_loaded_checkpoint = False
         with one_line_errors():  # all before nnU-Net writes anything
             self._preprocessed = nnunet_root("nnUNet_preprocessed") / plans["dataset_name"]
             self._results = nnunet_root("nnUNet_results") / plans["dataset_name"] / model
@@ -87,7 +90,8 @@ class SafeTrainer(nnUNetTrainer):
 
     def initialize(self) -> None:
         with one_line_errors():
-            weights, folder = pretrained.weights_about_to_be_loaded(), Path(self.output_folder)
+            weights = pretrained.weights_about_to_be_loaded()
+            folder = Path(self.output_folder)
             if not any(folder.glob("checkpoint_*.pth")):
                 if self._is_asked_to_continue:
                     pretrained.refuse_to_continue_from_scratch(folder)
@@ -99,10 +103,16 @@ class SafeTrainer(nnUNetTrainer):
             if weights:
                 pretrained.check_weights_suit(weights, self.configuration_manager.configuration, self.network)
                 if weights.classes is not None:
-                    classes = [
-                        name for name in self.label_manager.label_dict if name not in ("background", "ignore")
-                    ]
+                    labels = self.label_manager.label_dict
+                    classes = [name for name in labels if name not in ("background", "ignore")]
                     pretrained.load_in_place_of_nnunet(weights, classes)
+
+    def _set_batch_size_and_oversample(self) -> None:
+        """nnU-Net rounds the share to each rank's whole samples. A chance needs no rounding."""
+        share = self.oversample_foreground_percent
+        super()._set_batch_size_and_oversample()
+        if self.probabilistic_oversampling:
+            self.oversample_foreground_percent = share
 
     @contextmanager
     def _owning_the_fold(self) -> Iterator[None]:
@@ -130,14 +140,12 @@ class SafeTrainer(nnUNetTrainer):
                 f"{folder} already holds checkpoints. Add --c to continue that run or --val to validate it. "
                 "To start anew, move or delete that folder."
             )
-        # nnU-Net rewrites the files that all folds share in place, where a kill or a fold that starts at
-        # the same moment would find them half-written.
+        if self.local_rank > 0:  # the results are rank 0's alone, which clears away any other's drafts
+            with TemporaryDirectory() as unused:
+                self._start_with_shared_files_in(unused)
+            return
         with scratch_folder(folder) as scratch:
-            self.output_folder_base = str(scratch)
-            try:
-                super().on_train_start()
-            finally:
-                self.output_folder_base = str(self._results)
+            self._start_with_shared_files_in(str(scratch))
             with locked(self._results, wait=True):
                 check_same_experiment(
                     self._results, self._preprocessed, self._digests, self.plans_manager.plans
@@ -148,6 +156,14 @@ class SafeTrainer(nnUNetTrainer):
         if not (self._has_loaded_checkpoint or self._starts_pretrained):
             pretrained.note_origin(folder, None)
         self._save_debug_information()  # again, to name the real folder
+
+    def _start_with_shared_files_in(self, folder: str) -> None:
+        """nnU-Net rewrites what all folds share in place, where a kill or another fold finds it half done."""
+        self.output_folder_base = folder
+        try:
+            super().on_train_start()
+        finally:
+            self.output_folder_base = str(self._results)
 
     def plot_network_architecture(self) -> None:
         """nnU-Net's plotter cannot trace the kernels."""
@@ -165,11 +181,9 @@ class SafeTrainer(nnUNetTrainer):
         self._has_loaded_checkpoint = True
 
     def perform_actual_validation(self, save_probabilities: bool = False) -> None:
-        with self._owning_the_fold():
-            if self.device.type == "cpu":
-                cpu.validate_without_workers(self, save_probabilities)
-            else:
-                super().perform_actual_validation(save_probabilities)
+        workers = cpu.without_process_pools() if self.device.type == "cpu" else nullcontext()
+        with self._owning_the_fold(), workers:
+            super().perform_actual_validation(save_probabilities)
 
 
 def _two_dimensional(plans: dict, name: str) -> dict:

@@ -15,6 +15,8 @@ _BLUR_SIDE, _BLURS = 3, 2  # in pixels of the feature map: a window feels a vess
 
 def any_vessel(target: Tensor, labels: LabelManager) -> Tensor:
     """nnU-Net's target -> float (batch, 1, H, W), which is 1 on every foreground class."""
+    if target.is_floating_point():  # soft labels
+        return target[:, :1]
     if labels.has_regions:
         return target[:, : len(labels.foreground_regions)].amax(1, keepdim=True).float()
     return ((target[:, :1] > 0) & (target[:, :1] <= max(labels.foreground_labels))).float()

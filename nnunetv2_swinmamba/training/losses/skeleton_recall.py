@@ -13,6 +13,8 @@ from nnunetv2.utilities.label_handling.label_handling import LabelManager
 from skimage.morphology import skeletonize
 from torch import Tensor, nn
 
+_SHARE_OF_A_THIN_VESSEL = 0.3  # in soft labels; at a half, those under a pixel wide would break
+
 
 class AppendCentreLines(BasicTransform):
     def __init__(self, labels: LabelManager) -> None:
@@ -23,6 +25,8 @@ class AppendCentreLines(BasicTransform):
         target = data_dict["segmentation"]
         if self.labels.has_regions:
             masks = list(target[: len(self.labels.foreground_regions)].bool())
+        elif target.is_floating_point():
+            masks = [target[0] > _SHARE_OF_A_THIN_VESSEL]
         else:
             masks = [target[0] == label for label in self.labels.foreground_labels]
         lines = torch.from_numpy(np.stack([skeletonize(mask.numpy()) for mask in masks]))
@@ -32,10 +36,12 @@ class AppendCentreLines(BasicTransform):
 class WithSkeletonRecall(nn.Module):
     def __init__(self, loss: nn.Module, weight: float, labels: LabelManager) -> None:
         super().__init__()
-        self.loss, self.weight, self.has_regions = loss, weight, labels.has_regions
-        self.target_channels = (
-            len(labels.foreground_regions) + labels.has_ignore_label if labels.has_regions else 1
-        )
+        self.loss = loss
+        self.weight = weight
+        self.has_regions = labels.has_regions
+        self.target_channels = 1
+        if labels.has_regions:
+            self.target_channels = len(labels.foreground_regions) + labels.has_ignore_label
 
     def forward(self, logits: Tensor, target: Tensor) -> Tensor:
         loss = self.loss(logits, target[:, : self.target_channels])

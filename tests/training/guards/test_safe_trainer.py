@@ -85,7 +85,7 @@ def test_a_second_training_of_a_running_fold_is_refused(workspace):
 
 def test_a_start_clears_what_a_kill_left(workspace):
     training = brief()
-    left = Path(training.output_folder, ".starta1b2c3d4")
+    left = Path(training.output_folder, ".swinmamba-draft-a1b2c3d4")
     left.mkdir()
     training.run_training()
     assert not list(Path(training.output_folder_base).rglob(".*"))
