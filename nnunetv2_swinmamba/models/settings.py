@@ -66,7 +66,8 @@ class Settings(Architecture):
     # geometric: only translation, rotation and flips.
     # photograph: nnU-Net's, with spots, changes of colour and light, and more shrinking.
     # varied: that with enlarging too, and lesions, blur, noise, shutters, lettering and JPEG.
-    augmentation: Literal["nnunet", "upright", "geometric", "photograph", "varied"] = "nnunet"
+    # angiogram: upright, with changes of light, and varied's blur, noise, shutters, lettering and JPEG.
+    augmentation: Literal["nnunet", "upright", "geometric", "photograph", "varied", "angiogram"] = "nnunet"
     # The weight of a loss for missed centre line (Kirchhoff et al., ECCV 2024), beside cross-entropy and
     # Dice. It raises clDice on photographs, and lowers it on angiograms.
     skeleton_recall: Annotated[float, Field(ge=0)] = 0.0

@@ -15,7 +15,7 @@ from nnunetv2_swinmamba.files.dataset_json import LABEL_STEPS_KEY
 from nnunetv2_swinmamba.models.building import build_network
 from nnunetv2_swinmamba.network.downscale import shrink
 from nnunetv2_swinmamba.ops.backends import backend_for, slow_device_advice
-from nnunetv2_swinmamba.training.augmentation.pipeline import SCALES, adapt_transforms
+from nnunetv2_swinmamba.training.augmentation.pipeline import SCALES, UPRIGHT, adapt_transforms
 from nnunetv2_swinmamba.training.defaults import TrainingData
 from nnunetv2_swinmamba.training.guards.pretrained import inherited_settings, weights_about_to_be_loaded
 from nnunetv2_swinmamba.training.guards.safe_trainer import one_line_errors
@@ -103,7 +103,7 @@ class nnUNetTrainerSWinMamba(StepwiseTrainer):
         )
         if self.settings.augmentation in SCALES:  # what is shrunk must still fill the patch
             crop = np.rint(crop * SCALES[self.settings.augmentation][1]).astype(int)
-        if self.settings.augmentation == "upright":
+        if self.settings.augmentation in UPRIGHT:
             rotation, mirror_axes = (-_UPRIGHT_TILT, _UPRIGHT_TILT), None
             self.inference_allowed_mirroring_axes = None
         return rotation, flat, crop, mirror_axes

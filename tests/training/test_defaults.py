@@ -76,9 +76,11 @@ def test_data_that_is_not_preprocessed_is_left_to_the_guard(workspace):
     assert TrainingData(workspace / PREPROCESSED, {"data_identifier": "absent"}).thin_calibre == 0
 
 
-@pytest.mark.parametrize("name", [TRAINER, f"{TRAINER}_StockNetwork"])
-def test_a_downscaled_upright_model_trains_validates_and_predicts(workspace, name):
-    training = brief(name, downscale=2, patch_size=64, augmentation="upright")
+@pytest.mark.parametrize(
+    ("name", "augmentation"), [(TRAINER, "angiogram"), (f"{TRAINER}_StockNetwork", "upright")]
+)
+def test_a_downscaled_upright_model_trains_validates_and_predicts(workspace, name, augmentation):
+    training = brief(name, downscale=2, patch_size=64, augmentation=augmentation)
     training.run_training()
     training.perform_actual_validation()
     checkpoint = torch.load(Path(training.output_folder, "checkpoint_final.pth"), weights_only=False)

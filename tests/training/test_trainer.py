@@ -213,6 +213,7 @@ def test_the_rate_rises_over_the_warm_up_and_then_decays(workspace):
         ("nnunet", {"GaussianNoiseTransform", "GammaTransform"}, {"AddSpots"}),
         ("geometric", set(), {"GaussianNoiseTransform", "GammaTransform", "AddSpots"}),
         ("photograph", {"GammaTransform", "AddSpots", "ChangeLight", "ChangeColour"}, set()),
+        ("angiogram", {"ChangeLight", "LoseDetail", "AddShutter", "AddLettering"}, {"AddLesions"}),
     ],
 )
 def test_each_augmentation_has_its_transforms(workspace, augmentation, present, absent):

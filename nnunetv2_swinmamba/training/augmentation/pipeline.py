@@ -22,19 +22,15 @@ from nnunetv2_swinmamba.training.losses.skeleton_recall import AppendCentreLines
 from nnunetv2_swinmamba.training.soft_labels import MoveWithShares
 
 # Above 1 shrinks. Most cameras take a wider angle than CHASE-DB1's 30°, which makes their vessels thinner.
-SCALES = {"photograph": (0.9, 1.7), "varied": (0.6, 1.5)}
+SCALES = {"photograph": (0.9, 1.7), "varied": (0.6, 1.5), "angiogram": (0.7, 1.4)}
+UPRIGHT = ("upright", "angiogram")
 _PHOTOGRAPH_CHANGES = [(AddSpots, 0.5), (ChangeLight, 0.4), (ChangeColour, 0.6)]
+_DEVICE_CHANGES = [(LoseDetail, 0.25), (AddShutter, 0.12), (AddLettering, 0.1), (Compress, 0.2)]
 # In order, each with the share of the crops that it changes.
 _ADDED_CHANGES: dict[str, list[tuple[type[BasicTransform], float]]] = {
     "photograph": _PHOTOGRAPH_CHANGES,
-    "varied": [
-        (AddLesions, 0.2),
-        *_PHOTOGRAPH_CHANGES,
-        (LoseDetail, 0.25),
-        (AddShutter, 0.12),
-        (AddLettering, 0.1),
-        (Compress, 0.2),
-    ],
+    "varied": [(AddLesions, 0.2), *_PHOTOGRAPH_CHANGES, *_DEVICE_CHANGES],
+    "angiogram": [(ChangeLight, 0.3), *_DEVICE_CHANGES],
 }
 
 
