@@ -6,17 +6,17 @@ import click
 from nnunetv2_swinmamba.cli.options import dataset_option
 
 _SETTING_OPTIONS = (
-    click.option("--epochs", type=int),
+    click.option("--epochs", type=int, help="Of 250 steps each, unless you set --iterations."),
     click.option("--iterations", type=int, help="Steps in an epoch."),
     click.option("--patch-size", type=int, help="Side of a training crop, in pixels."),
-    click.option("--batch-size", type=int),
-    click.option("--learning-rate", type=float),
+    click.option("--batch-size", type=int, help="Crops in a step."),
+    click.option("--learning-rate", type=float, help="The rate after the warm-up."),
     click.option(
         "--set",
         "assignments",
         multiple=True,
         metavar="FIELD=VALUE",
-        help="Any other setting, such as widths=8,16,32,64.",
+        help="Any other setting, such as body=lean or widths=8,16,32,64. docs/training.md has them.",
     ),
 )
 

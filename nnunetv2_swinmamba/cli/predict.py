@@ -1,3 +1,4 @@
+import gc
 import sys
 from dataclasses import fields
 from pathlib import Path
@@ -89,10 +90,13 @@ def predict(inputs: tuple[Path, ...], model: str, output: Path, **options: Any) 
     if options["part_id"] >= options["num_parts"]:
         raise InputError("--part-id counts from 0, so it must be less than --num-parts.")
 
+    gc.disable()  # the collector would search torch's objects again and again, in a sixth of a short run
     from nnunetv2_swinmamba.inference.segmenter import Segmenter
     from nnunetv2_swinmamba.ops.memory import keep_freed_memory
     from nnunetv2_swinmamba.workflows.predicting import Request, predict_files
 
+    gc.freeze()
+    gc.enable()
     keep_freed_memory()
     request = Request(**{field.name: options.pop(field.name) for field in fields(Request)})
     segmenter = Segmenter.load(model, progress=sys.stderr.isatty(), **options)
