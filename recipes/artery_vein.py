@@ -21,6 +21,7 @@ from nnunetv2_swinmamba.inference.view import FieldView
 from nnunetv2_swinmamba.vessels.anatomy import UNSURE
 from nnunetv2_swinmamba.workflows.nnunet_steps import nnunet_inside
 
+AVRDB_ID, BOTH_ID = 40, 41
 FIELD_DIAMETER = 640
 CLASSES = ["artery", "vein", "ignore"]  # as both sets number them: 3 is a crossing, or unsure
 FIRST = {"local_contrast": True, "skeleton_recall": 0.2, "batch_size": 3, "epochs": 8, "learning_rate": 2e-3}
@@ -51,6 +52,10 @@ def avrdb_cases(segmenter: Segmenter) -> Cases:
         yield file.stem, *seen_and_labels(file, segmenter(file))
 
 
+def prepare_both(segmenter: Segmenter) -> None:
+    prepare(BOTH_ID, "ArteryVein", chain(avrdb_cases(segmenter), hrf_cases()), channels=3, classes=CLASSES)
+
+
 def main() -> None:
     parser = parser_for(__doc__)
     parser.add_argument("--start", default="fundus", metavar="MODEL")
@@ -58,11 +63,11 @@ def main() -> None:
     work, device = arguments.work, arguments.device
     segmenter = Segmenter.load(arguments.start, device=device, force=True)
     with nnunet_inside(work):
-        prepare(40, "ArteryVein", avrdb_cases(segmenter), channels=3, classes=CLASSES)
+        prepare(AVRDB_ID, "ArteryVein", avrdb_cases(segmenter), channels=3, classes=CLASSES)
         start = segmenter.model.source
-        first = train_and_export(40, FIRST, MANIFEST, work / "artery_vein-without-HRF", device, start)
-        prepare(41, "ArteryVein", chain(avrdb_cases(segmenter), hrf_cases()), channels=3, classes=CLASSES)
-        train_and_export(41, SECOND, MANIFEST, work / "artery_vein", device, first)
+        first = train_and_export(AVRDB_ID, FIRST, MANIFEST, work / "artery_vein-without-HRF", device, start)
+        prepare_both(segmenter)
+        train_and_export(BOTH_ID, SECOND, MANIFEST, work / "artery_vein", device, first)
 
 
 if __name__ == "__main__":
