@@ -1,10 +1,9 @@
-"""Train a model of the coronary tree at 512 pixels, from ARCADE/ in SWINMAMBA_DATA.
+"""Rebuild the shipped model `coronary` from ARCADE/ in SWINMAMBA_DATA.
 
 python recipes/coronary.py WORK --teachers FOLDER
 
 ARCADE labels only the named segments, so two teachers label the other branches. FOLDER holds them as
 `coronary` and `fundus`; the rules are set for those of release 0.4.0, in its models/shipped.
-The shipped `coronary` comes from that release's recipe. Its card says why this one has not replaced it.
 Run it again to go on where it stopped.
 """
 
@@ -31,25 +30,28 @@ from nnunetv2_swinmamba.workflows.nnunet_steps import nnunet_inside
 
 DATASET_ID = 30
 DESCRIPTION = {"channels": 1, "classes": ["vessel", "ignore"]}
-SETTINGS = {
+FIRST = {
+    "widths": [32, 48, 64, 96, 128, 128],  # a sixth stage sees where a tube comes from
+    "augmentation": "angiogram",
     "local_contrast": True,
     "patch_size": 384,
-    "batch_size": 2,
-    "epochs": 12,
+    "epochs": 22,
     "learning_rate": 2e-3,
-    "skeleton_recall": 0.2,
 }
+SECOND = FIRST | {"batch_size": 2, "epochs": 18, "learning_rate": 1.5e-3}
 # The limits were set on DCA1's fold 1, and on frames of ARCADE's train that are not labelled here.
 MODALITY = Modality(
     kind="coronary",
     side=512,
-    thickness=8.5,
-    tolerance=1.4,
+    thickness=9.5,
+    tolerance=1.35,
     least_density=0.015,
     least_sharpness=0.32,
     least_confidence=0.85,
 )
-CONNECTION = Limits(island_share=2)  # even the largest piece may go: before the contrast, there is no tree
+# Most islands are ribs. Even the largest piece may go: before the contrast, there is no tree.
+CONNECTION = Limits(island_pixels=400, island_share=2, sure=0.999)
+MANIFEST = {"modality": MODALITY, "connection": CONNECTION}
 _TEACHERS_SIDE = 384
 _FIRST_SEGMENTS = ("1",), ("5", "6", "11")  # of the right and the left artery, by their SYNTAX numbers
 _LABELLED = slice(0, 840, 2)  # of the training frames
@@ -96,7 +98,9 @@ def cases_of(number: int, frame_file: Path) -> list[Case]:
     if number % _TREE_EVERY:
         return cases
     empty = erased(frame, labels > 0, rng)
-    cases.append((f"{name}_tree", *with_tree(empty, exposure, rng)))
+    # The real frames stay upright, since that tells the catheter from an artery. These show other poses.
+    turns = rng.integers(4)
+    cases.append((f"{name}_tree", *(np.rot90(each, turns) for each in with_tree(empty, exposure, rng))))
     if number % _ERASED_EVERY == 0:
         nothing = np.zeros_like(labels)
         cases.append((f"{name}_erased", with_devices(empty, nothing, exposure, rng), nothing))
@@ -114,14 +118,15 @@ def main() -> None:
     parser = parser_for(__doc__)
     parser.add_argument("--teachers", type=Path, required=True, metavar="FOLDER")
     arguments = parser.parse_args()
-    labelled = arguments.work / "coronary-labels"
-    with nnunet_inside(arguments.work):
+    work, device = arguments.work, arguments.device
+    labelled = work / "coronary-labels"
+    with nnunet_inside(work):
         if not labelled.exists():
             with draft_of(labelled) as draft:
                 label_frames(arguments.teachers, draft)
         prepare(DATASET_ID, "Coronary", cases(labelled), **DESCRIPTION)
-        manifest = {"modality": MODALITY, "connection": CONNECTION}
-        train_and_export(DATASET_ID, SETTINGS, manifest, arguments.work / "coronary", arguments.device)
+        first = train_and_export(DATASET_ID, FIRST, {}, work / "coronary-first", device)
+        train_and_export(DATASET_ID, SECOND, MANIFEST, work / "coronary", device, first)
 
 
 if __name__ == "__main__":
