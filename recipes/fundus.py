@@ -5,7 +5,7 @@ python recipes/fundus.py WORK --without HRF
 
 A first model learns from the three sets that have labels, and labels the other two. The second goes on from
 it, with all five, and the third with the true labels alone.
---without gives the score on a camera that the model never saw.
+--without is a brief first stage alone, for the score on a camera that the model never saw.
 Run it again to go on where it stopped.
 """
 
@@ -26,10 +26,12 @@ from nnunetv2_swinmamba.models.manifest import Modality
 from nnunetv2_swinmamba.vessels.connection import connect_vessels
 from nnunetv2_swinmamba.workflows.nnunet_steps import nnunet_inside
 
+LABELLED_ID, ALL_ID, WITHOUT_ID = 10, 11, 12
 FIELD_DIAMETER = 1024
 FIRST = {"local_contrast": True, "skeleton_recall": 0.2, "batch_size": 2, "epochs": 20}
 SECOND = FIRST | {"batch_size": 3, "epochs": 24}
 THIRD = SECOND | {"epochs": 11, "learning_rate": 1.5e-3}
+BRIEF = FIRST | {"epochs": 12}
 # The limits lie a little beyond what the model gives on its training images.
 MODALITY = Modality(
     kind="fundus",
@@ -46,7 +48,7 @@ _FAINTEST_SHARE = 0.3
 _SMALLEST_TREE = 800  # pixels
 
 
-def labelled_cases(without: str | None) -> Cases:
+def labelled_cases(without: str | None = None) -> Cases:
     for name in (name for name in SETS if name != without):
         for example in photographs(name, held_out=False):
             image = example.image()
@@ -72,15 +74,17 @@ def main() -> None:
     parser.add_argument("--without", choices=SETS, help="leave this set out")
     arguments = parser.parse_args()
     work, device, without = arguments.work, arguments.device, arguments.without
-    name = f"fundus-without-{without}" if without else "fundus"
-    first_id = 12 + 2 * SETS.index(without) if without else 10
     with nnunet_inside(work):
-        prepare(first_id, "Fundus", labelled_cases(without), channels=3)
-        first = train_and_export(first_id, FIRST, {}, work / f"{name}-first", device)
-        cases = chain(labelled_cases(without), model_labelled_cases(first, device))
-        prepare(first_id + 1, "Fundus", cases, channels=3)
-        second = train_and_export(first_id + 1, SECOND, {}, work / f"{name}-second", device, first)
-        train_and_export(first_id, THIRD, MANIFEST, work / name, device, second)
+        if without:
+            dataset_id = WITHOUT_ID + SETS.index(without)
+            prepare(dataset_id, "Fundus", labelled_cases(without), channels=3)
+            train_and_export(dataset_id, BRIEF, MANIFEST, work / f"fundus-without-{without}", device)
+            return
+        prepare(LABELLED_ID, "Fundus", labelled_cases(), channels=3)
+        first = train_and_export(LABELLED_ID, FIRST, {}, work / "fundus-first", device)
+        prepare(ALL_ID, "Fundus", chain(labelled_cases(), model_labelled_cases(first, device)), channels=3)
+        second = train_and_export(ALL_ID, SECOND, {}, work / "fundus-second", device, first)
+        train_and_export(LABELLED_ID, THIRD, MANIFEST, work / "fundus", device, second)
 
 
 if __name__ == "__main__":

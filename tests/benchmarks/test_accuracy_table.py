@@ -22,7 +22,9 @@ def write_scores(file, dice, groups):
     file.write_text("\n".join(["case,group,afterwards,minutes,dice,cldice,reach", *lines]))
 
 
-@pytest.mark.parametrize("script", ["accuracy.py", "ablation.py", "schedule.py", "artery_blocks.py"])
+@pytest.mark.parametrize(
+    "script", ["accuracy.py", "ablation.py", "schedule.py", "artery_blocks.py", "bodies.py"]
+)
 def test_the_manual_shows_the_committed_scores(script):
     manual = (ROOT / "docs/results.md").read_text(encoding="utf-8").splitlines()
     assert [row for row in table_rows(script) if row not in manual] == []
