@@ -18,7 +18,7 @@ DATASETS = {
     "chase": ("CHASE-DB1", 2),
     "dca1": ("DCA1", 2),
 }
-# The lean body's steps take a third of the time.
+# The lean body's steps take about a third of the time.
 BODIES = {"paper": {}, "lean": {"body": "lean", "iterations": 750}}
 
 
